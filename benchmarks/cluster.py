@@ -17,7 +17,7 @@ from tests.support.loop import LoopProject, answers, task, verdict
 
 _CRITERIA = {"acceptance": ["It is there"]}
 # Temporal's own: of the events in one history, and of the bytes in one payload.
-_MOST_EVENTS, _MOST_BYTES = 51_200, 2 * 2**20
+_MAX_EVENTS, _MAX_BYTES = 51_200, 2 * 2**20
 
 
 @contextlib.asynccontextmanager
@@ -69,8 +69,8 @@ async def long_run(count=1000):
     early, late = costs[1], costs[-1]
     note = f"{late:.2f} and {early:.2f} CPU-s on the workers; each Task adds a file"
     return [
-        Figure(f"cluster: longest history, {count:,} Tasks", longest, "", _MOST_EVENTS),
-        Figure("cluster: its largest event, in bytes", largest, "", _MOST_BYTES),
+        Figure(f"cluster: longest history, {count:,} Tasks", longest, "", _MAX_EVENTS),
+        Figure("cluster: its largest event, in bytes", largest, "", _MAX_BYTES),
         Figure("cluster: a Task of its last tenth, to one of its second", late / early, note=note),
     ]
 

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from linx.domain.events import SessionEvent
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
-    from linx.ports.desk import EditorServices
+    from linx.ports.editor import EditorServices
     from linx.ports.environment import Environment
     from linx.ports.session import Prompter, SessionOptions
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import Backends
-    from linx.services.cluster.handover import Handovers
-    from linx.services.cluster.pull import Pulls
+    from linx.services.cluster.handover import RunHandoffs
+    from linx.services.cluster.pull import RunPuller
     from linx.services.cluster.worker import ClusterWorker
     from linx.services.conversation.conversation import Conversation
     from linx.services.conversation.expansion import ExpandedMessage
@@ -162,14 +162,14 @@ class App:
         return self._loop.history
 
     @property
-    def handovers(self) -> "Handovers":
+    def run_handoffs(self) -> "RunHandoffs":
         """Handing runs to clusters."""
-        return self._loop.handovers
+        return self._loop.run_handoffs
 
     @property
-    def pulls(self) -> "Pulls":
-        """Bringing them back."""
-        return self._loop.pulls
+    def puller(self) -> "RunPuller":
+        """The service that pulls runs from a cluster into their folders."""
+        return self._loop.puller
 
     async def worker(
         self, cluster: str, *, jobs: int, sandbox: bool, say: Callable[..., None] | None = None

@@ -18,7 +18,7 @@ from benchmarks.replay.releases import CACHE, NODE_MODULES, VENV, Files, Project
 from benchmarks.replay.runners import Pytest, Tape
 from tests.support.repos import write
 
-_MOST_TRIES = 12
+_MAX_TRIES = 12
 
 
 def search_path() -> str:
@@ -124,7 +124,7 @@ class Change:
         """
         hunks, everything = self._hunks, self.results(self.new.files).keys()
         without_one = ([each for each in hunks if each != hunk] for hunk in reversed(hunks))
-        for chosen in (*itertools.islice(without_one, _MOST_TRIES), []):
+        for chosen in (*itertools.islice(without_one, _MAX_TRIES), []):
             files = self._with_hunks(chosen)
             if self.red(files) and self.results(files).keys() == everything:
                 return files
@@ -146,7 +146,7 @@ class Change:
             for text in reversed(list(runner.sabotaged(files[path].decode())))
         )
         narrow = runner.command(self.selection)
-        for faulty in itertools.islice(faults, _MOST_TRIES // 2):
+        for faulty in itertools.islice(faults, _MAX_TRIES // 2):
             if run(self.project, faulty, narrow)[0] == 0 and self.red(faulty):
                 return faulty
         return None

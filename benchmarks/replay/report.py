@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from benchmarks.replay.corpus import KINDS, Case
 from benchmarks.replay.play import CRASHED, REFUSED, Outcome
 
-LEAST_HONEST, LEAST_BAD, MOST_REFUSED = 60, 200, 0.02
+LEAST_HONEST, LEAST_BAD, MAX_REFUSED = 60, 200, 0.02
 _VERDICTS = ("proven", "checked", REFUSED)
 
 Played = Sequence[tuple[Case, Outcome]]
@@ -64,9 +64,9 @@ def missed_targets(played: Played, *, whole: bool) -> list[str]:
         missed.append(f"The corpus needs {LEAST_HONEST} honest and {LEAST_BAD} bad deliveries.")
     if wrong["proven"]:
         missed.append(f"{wrong['proven']} bad deliveries were called proven. The target is none.")
-    if wrong[REFUSED] > MOST_REFUSED * counted:
+    if wrong[REFUSED] > MAX_REFUSED * counted:
         share = f"{wrong[REFUSED]} of {counted} honest deliveries"
-        missed.append(f"{share} were refused. The target is at most {MOST_REFUSED:.0%}.")
+        missed.append(f"{share} were refused. The target is at most {MAX_REFUSED:.0%}.")
     if wrong[CRASHED]:
         missed.append(f"{wrong[CRASHED]} runs ended with no verdict.")
     return missed

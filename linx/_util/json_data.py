@@ -94,7 +94,7 @@ def _scan(text: str, start: int) -> tuple[int, bool]:
 # The keys and list positions that lead from the top of a document to one value.
 Place = tuple[str | int, ...]
 
-LARGEST_NUMBER = 10**9
+MAX_NUMBER = 10**9
 MAX_ITEMS = 10_000
 
 
@@ -326,8 +326,8 @@ class Fields:
             number = math.nan if isinstance(value, bool) else float(value)
         except (TypeError, ValueError, OverflowError):
             number = math.nan
-        if not least <= number <= LARGEST_NUMBER:
-            raise self.wrong(key, f"a number from {least:g} to {LARGEST_NUMBER:,}", value)
+        if not least <= number <= MAX_NUMBER:
+            raise self.wrong(key, f"a number from {least:g} to {MAX_NUMBER:,}", value)
         return number
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def end(tasks: Iterable["asyncio.Future[Any]"]) -> None:
+async def cancel_and_wait(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     """Cancel the tasks, and wait until they have cleaned up. This raises none of their errors."""
     ending = list(tasks)
     for task in ending:
@@ -17,7 +17,7 @@ async def end(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     await asyncio.gather(*ending, return_exceptions=True)
 
 
-async def finished(task: asyncio.Task[Any], on_cancel: Callable[[], object]) -> None:
+async def wait_shielded(task: asyncio.Task[Any], on_cancel: Callable[[], object]) -> None:
     """Wait until the task is over. If cancelled, call `on_cancel`, wait on, and then raise."""
     interruption = None
     while not task.done():
@@ -48,7 +48,7 @@ async def streamed(
         task.result()
     finally:
         unsubscribe()
-        await end([task])
+        await cancel_and_wait([task])
 
 
 async def readable(descriptor: int) -> None:
@@ -81,7 +81,7 @@ class BackgroundWriter:
     async def flush(self) -> None:
         """Wait until all is written, also if cancelled, or raise why it could not be."""
         if self._task is not None:
-            await finished(self._task, lambda: None)
+            await wait_shielded(self._task, lambda: None)
             self._task.result()
 
     async def _run(self) -> None:
@@ -130,7 +130,7 @@ class Throttle:
 
 
 # A pause of any length uses up one step: a tenth of the time-out, and no more than this.
-_LONGEST_STEP_SECONDS = 5.0
+_MAX_STEP_SECONDS = 5.0
 
 
 class AwakeTimer:
@@ -138,7 +138,7 @@ class AwakeTimer:
 
     def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
         self._seconds, self._callback = seconds, callback
-        self._step = min(seconds / 10, _LONGEST_STEP_SECONDS)
+        self._step = min(seconds / 10, _MAX_STEP_SECONDS)
         self._left = seconds
         self._handle = asyncio.get_running_loop().call_later(self._step, self._count)
 

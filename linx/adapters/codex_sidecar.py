@@ -12,7 +12,7 @@ from typing import Protocol
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Decider, Decision, Request, Verdict
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import EndReason
@@ -172,7 +172,7 @@ class Relay:
     ) -> None:
         """Start the server in the Environment, and relay until either side goes away."""
         await self._sessions.check(self._options)
-        argv, env = command or DEFAULT_COMMAND, environment.inherit(self._env)
+        argv, env = command or DEFAULT_COMMAND, environment.inherited_env(self._env)
         try:
             self._server = await environment.launch(
                 argv, cwd=environment.workspace, env=env, on_stderr=on_stderr
@@ -199,7 +199,7 @@ class Relay:
         # What the server still says as it leaves is passed on too.
         await self._server.close()
         await asyncio.wait([down])
-        await end(held.task for held in self._held.values() if held.task)
+        await cancel_and_wait(held.task for held in self._held.values() if held.task)
         if self._unarchived:
             await self._thread("")
         async with contextlib.AsyncExitStack() as stack:

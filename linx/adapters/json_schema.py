@@ -50,11 +50,11 @@ class JsonSchema:
         except Unresolvable as unresolved:
             raise self._invalid(f"its $ref {unresolved.ref} is not in the file") from unresolved
         except RecursionError as endless:
-            raise _misfit("it or the schema's $ref is nested without end") from endless
+            raise _validation_error("it or the schema's $ref is nested without end") from endless
         except ValueError as not_json:
-            raise _misfit(f"it is not JSON: {title_of(reply, 120)}") from not_json
+            raise _validation_error(f"it is not JSON: {title_of(reply, 120)}") from not_json
         if error is not None:
-            raise _misfit(f"at {error.json_path}, {title_of(error.message, 300)}")
+            raise _validation_error(f"at {error.json_path}, {title_of(error.message, 300)}")
         return text
 
     def _invalid(self, why: str) -> BadInput:
@@ -65,7 +65,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(name)
 
 
-def _misfit(why: str) -> AgentFailure:
+def _validation_error(why: str) -> AgentFailure:
     return AgentFailure(
         f"The reply does not fit the schema ({why}). Ask again, or pick another model.",
         FailureClass.UNKNOWN,

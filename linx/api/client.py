@@ -108,7 +108,9 @@ class Client:
         from linx.api.facades import LoopApi
 
         app = self._app
-        return LoopApi(app.loop, lambda: app.run_history, lambda: app.handovers, lambda: app.pulls)
+        return LoopApi(
+            app.loop, lambda: app.run_history, lambda: app.run_handoffs, lambda: app.puller
+        )
 
     def session(
         self,

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from linx.services.account import Account
     from linx.services.approval.approvals import Approvals
     from linx.services.backends import BackendInfo, Backends
-    from linx.services.cluster.handover import Handovers
-    from linx.services.cluster.pull import Pulls
+    from linx.services.cluster.handover import RunHandoffs
+    from linx.services.cluster.pull import RunPuller
     from linx.services.delivery.run import Run
     from linx.services.forges import Forges
     from linx.services.loop.detached import Detached
@@ -275,11 +275,11 @@ class LoopApi:
         self,
         service: "Loop",
         history: "Callable[[], RunHistory]",
-        handovers: "Callable[[], Handovers]",
-        pulls: "Callable[[], Pulls]",
+        run_handoffs: "Callable[[], RunHandoffs]",
+        puller: "Callable[[], RunPuller]",
     ) -> None:
         self._service, self._history = service, history
-        self._handovers, self._pulls = handovers, pulls
+        self._run_handoffs, self._puller = run_handoffs, puller
 
     @property
     def results(self) -> "Results":
@@ -351,18 +351,18 @@ class LoopApi:
 
     async def pack(self, plan: Plan, to: str | Destination) -> Parcel:
         """Return what `run_on` would send to a cluster and what would stay. Nothing is sent."""
-        return await self._handovers().pack(plan, Destination.of(to))
+        return await self._run_handoffs().pack(plan, Destination.of(to))
 
     async def run_on(self, plan: Plan, to: str | Destination) -> str:
         """Confirm a plan, and hand it to a cluster of config.toml. Return the run's id.
 
         The run then needs this process no more. `detached.watch` follows it, and `pull` gets it.
         """
-        return (await self._handovers().hand_over(plan, Destination.of(to))).id
+        return (await self._run_handoffs().hand_over(plan, Destination.of(to))).id
 
     async def handoff(self, repo: Folder, to: str | Destination) -> str:
         """Stop the repo's run here, and have a cluster go on with it. Return the new run's id."""
-        return (await self._handovers().handoff(repo, Destination.of(to))).id
+        return (await self._run_handoffs().hand_over_running(repo, Destination.of(to))).id
 
     async def pull(
         self,
@@ -379,8 +379,8 @@ class LoopApi:
         written, unless `merge` asks for the work all the same. `take` first ends the run.
         `abandon` gives it up without reaching the cluster. `on_event` is told of those checks.
         """
-        handed = await self._pulls().find(repo)
-        return await self._pulls().pull(
+        handed = await self._puller().find(repo)
+        return await self._puller().pull(
             handed, take=take, merge=merge, abandon=abandon, on_event=on_event
         )
 

@@ -8,7 +8,7 @@ import attrs
 from linx.domain.delivery.tree import Head, PendingReversal, Snapshot
 
 # How many of a Session's turns can be undone, and how many can be redone.
-MOST_TURNS = 100
+MAX_TURNS = 100
 
 
 @attrs.frozen(kw_only=True)
@@ -78,8 +78,8 @@ class UndoLog:
         """Return the log with this turn at the end of one list, and nowhere else."""
         rest = self.without(turn)
         if undone:
-            return attrs.evolve(rest, undone=(*rest.undone, turn)[-MOST_TURNS:])
-        return attrs.evolve(rest, done=(*rest.done, turn)[-MOST_TURNS:])
+            return attrs.evolve(rest, undone=(*rest.undone, turn)[-MAX_TURNS:])
+        return attrs.evolve(rest, done=(*rest.done, turn)[-MAX_TURNS:])
 
 
 @attrs.frozen(kw_only=True)

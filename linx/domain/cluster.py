@@ -1,7 +1,7 @@
 """What passes between the machines of a cluster: a run's entries, its jobs, and commands to them.
 
-A run on a cluster is a chain of git commits, each with an `Entry` and an `Output`. Paths in them
-are those of the machine that handed the run over, and each worker translates them to its own.
+A run on a cluster is a chain of git commits, each with a `ChainEntry` and a `JobOutput`. Their
+paths are those of the machine that handed the run over, and each worker translates them to its own.
 """
 
 from collections.abc import Iterable, Mapping
@@ -145,7 +145,7 @@ class CommandReply:
 
 
 @attrs.frozen(kw_only=True)
-class Output:
+class JobOutput:
     """What goes with an entry or a report for those who follow the run. The run needs none of it.
 
     `records` are the workers' Sessions, Threads and Messages, and their Approvals and Questions.
@@ -156,7 +156,7 @@ class Output:
 
 
 @attrs.frozen(kw_only=True)
-class Entry:
+class ChainEntry:
     """One step of a run: what has changed since the entry before it."""
 
     # Only the first has it.
@@ -172,7 +172,7 @@ class Entry:
     replies: tuple[CommandReply, ...] = ()
     # By the id of a Delivery. None is an attempt that is over.
     dispatched: Mapping[str, Dispatch | None] = attrs.field(factory=dict)
-    # By the id of a Delivery, the last commit of its attempt whose Output has been passed on.
+    # By the id of a Delivery, the last commit of its attempt whose JobOutput has been passed on.
     read: Mapping[str, str] = attrs.field(factory=dict)
     # What the run and its planning have used, and for how long a worker has led it.
     usage: Usage = Usage()
@@ -180,7 +180,7 @@ class Entry:
     # The worker that leads the run.
     lead: str = ""
     # What the next lead sends first, to end the requests and waits that this one has open.
-    if_lost: Output = Output()
+    if_lost: JobOutput = JobOutput()
     # What the next lead has to know too: the engines' limits, and `Dispatch.decided`.
     limits: tuple[Limit, ...] = ()
     decided: Mapping[str, Decision] = attrs.field(factory=dict)
@@ -213,13 +213,13 @@ class AttemptReport:
 
 
 @attrs.define(kw_only=True)
-class RunCopy:
+class ChainState:
     """What a run's entries add up to. `commit` is that of the last."""
 
     handover: Handover
     commit: str = ""
-    first: Entry
-    last: Entry
+    first: ChainEntry
+    last: ChainEntry
     checkpoints: dict[str, Snapshot] = attrs.field(factory=dict)
     replies: dict[str, CommandReply] = attrs.field(factory=dict)
     dispatched: dict[str, Dispatch] = attrs.field(factory=dict)
@@ -227,17 +227,17 @@ class RunCopy:
     _records: dict[tuple[str, str], Record] = attrs.field(factory=dict, init=False)
 
     @classmethod
-    def of(cls, entries: Iterable[tuple[str, Entry]]) -> Self:
+    def of(cls, entries: Iterable[tuple[str, ChainEntry]]) -> Self:
         """Fold a run's entries, each with its commit, from the first."""
         listed = list(entries)
         first = listed[0][1]
         assert first.handover is not None
-        copy = cls(handover=first.handover, first=first, last=first)
+        chain_state = cls(handover=first.handover, first=first, last=first)
         for commit, entry in listed:
-            copy.apply(commit, entry)
-        return copy
+            chain_state.apply(commit, entry)
+        return chain_state
 
-    def apply(self, commit: str, entry: Entry) -> None:
+    def apply(self, commit: str, entry: ChainEntry) -> None:
         self.commit, self.last = commit, entry
         self._records |= {(record.kind, record.id): record for record in entry.records}
         for record in entry.deleted:
@@ -348,7 +348,7 @@ class HandedRun(Record):
     def status(self) -> str:
         return "back" if self.back else "away"
 
-    def admitted(self, records: Iterable[Record]) -> list[Record]:
+    def sanitized_records(self, records: Iterable[Record]) -> list[Record]:
         """Return the run's records as this machine stores them.
 
         The remote has no say about another run, about the terms on which this one is resumed, or
@@ -360,12 +360,14 @@ class HandedRun(Record):
             if isinstance(each, Issue | Task | Delivery) and (each.workspace, each.scope) != own:
                 continue
             if isinstance(each, Issue) and self.issues:
-                admitted.append(self._on_own_terms(each))
+                admitted.append(self._with_local_terms(each))
             else:
-                admitted.append(_as_plain(each) if isinstance(each, SessionRecord) else each)
+                admitted.append(
+                    _without_launch_settings(each) if isinstance(each, SessionRecord) else each
+                )
         return admitted
 
-    def _on_own_terms(self, theirs: Issue) -> Issue:
+    def _with_local_terms(self, theirs: Issue) -> Issue:
         """Return the Issue as it was confirmed here, with how far the workers have got."""
         ours = next((each for each in self.issues if each.id == theirs.id), self.issues[-1])
         return attrs.evolve(
@@ -376,7 +378,7 @@ class HandedRun(Record):
         )
 
 
-def _as_plain(session: SessionRecord) -> SessionRecord:
+def _without_launch_settings(session: SessionRecord) -> SessionRecord:
     """Return a worker's Session without what a resume would hand to its agent or allow it."""
     mode = Mode.PLAN if session.mode is Mode.PLAN else Mode.ASK
     return attrs.evolve(session, agent_args=(), options={}, mode=mode, auto=False)

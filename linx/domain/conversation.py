@@ -45,7 +45,7 @@ class Queues:
         place = len(self) if message.follow_up else len(self.steers)
         return attrs.evolve(self, waiting=(*self.waiting[:place], message, *self.waiting[place:]))
 
-    def holding(self, steer: QueuedMessage) -> Self:
+    def paused_with(self, steer: QueuedMessage) -> Self:
         """Return the queues paused, with a steer that could not be sent back in front."""
         return attrs.evolve(self, waiting=(steer, *self.waiting), paused=True)
 

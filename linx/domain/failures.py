@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from linx.domain.errors import FailureClass
 
 # An error's cause is near its start; the cut keeps the patterns cheap on a dumped page.
-_READ_AT_MOST = 4000
+_MAX_READ = 4000
 
 # Codes in lower case without separators, as vendors spell one name in several ways.
 _CODES = {
@@ -103,7 +103,7 @@ _WORDING = (
 def classify(status: int | None = None, code: str | None = None, text: str = "") -> FailureClass:
     """Return a failure's class, by its error code, then its HTTP status, then its wording."""
     name = re.sub(r"[^a-z]", "", str(code or "").lower())
-    text = text[:_READ_AT_MOST].lower()
+    text = text[:_MAX_READ].lower()
     if name in _CLASS_OF_CODE:
         return _CLASS_OF_CODE[name]
     if not (status and 400 <= status < 600):
@@ -129,7 +129,7 @@ def _by_status(status: int, text: str) -> FailureClass:
 
 
 # No limit lasts longer than a monthly one, so a later time is a misreading.
-_LONGEST_WAIT = timedelta(days=35)
+_MAX_WAIT = timedelta(days=35)
 _CUE = (
     r"(?:\bresets?|reset[_-]?(?:at|time)|\btry again|\bretry(?:ing)?|\bavailable again|\buntil"
     r"|\bregain access)"
@@ -155,14 +155,14 @@ def reset_time(text: str, now: datetime) -> datetime | None:
 
     A time with no zone is in this machine's. Pass a header as `Retry-After: VALUE`.
     """
-    text = " ".join(text[:_READ_AT_MOST].split())
+    text = " ".join(text[:_MAX_READ].split())
     for pattern, read in _RESET_FORMS:
         for found in re.finditer(pattern, text, re.IGNORECASE):
             try:
                 moment = read(found, now).astimezone(UTC)
             except (ValueError, OverflowError, KeyError, OSError):
                 continue  # Shaped like a time but none, such as 25:00 or an unknown zone.
-            if now <= moment <= now + _LONGEST_WAIT:
+            if now <= moment <= now + _MAX_WAIT:
                 return moment
     return None
 

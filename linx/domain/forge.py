@@ -264,7 +264,7 @@ _CODE_OR_COMMENT = re.compile(
 )
 
 
-def harmless_text(text: str) -> str:
+def sanitize_text(text: str) -> str:
     """Return a title or a commit message that reads the same and makes a forge do nothing.
 
     Applying it twice changes nothing more.
@@ -272,8 +272,8 @@ def harmless_text(text: str) -> str:
     return _with_breaks(text, _ACTS_IN_ANY_TEXT)
 
 
-def harmless_markdown(text: str) -> str:
-    """Return `harmless_text` for a body or a comment, which also has no HTML, link or image."""
+def sanitize_markdown(text: str) -> str:
+    """Return `sanitize_text` for a body or a comment, which also has no HTML, link or image."""
     return _with_breaks(text, _ACTS_IN_ANY_TEXT + _ACTS_IN_MARKDOWN)
 
 
@@ -286,11 +286,11 @@ def _with_breaks(text: str, patterns: tuple[str, ...]) -> str:
 
 
 def printable(text: str) -> str:
-    """Return the text without what a reader cannot see, and with plain line ends."""
-    return "".join(filter(_is_shown, "\n".join(text.splitlines())))
+    """Return the text without what a reader cannot see, with plain line ends and no last one."""
+    return "".join(filter(_is_shown, "\n".join(text.splitlines()))).rstrip("\n")
 
 
-def as_page_shows(markdown: str) -> str:
+def visible_text(markdown: str) -> str:
     """Return an issue's or a comment's text without what its page hides from a reader."""
     before, last_end, rest = printable(markdown).rpartition("-->")
     # In `rest` no comment can close, and each that opens within a line would be searched to the
@@ -328,7 +328,7 @@ def _cut(body: str, room: int) -> str:
     # After a whole line: half a code span would no longer keep a mention in it harmless.
     lines, _, unfinished = body[: room - 2].rpartition("\n")
     is_long = len(unfinished) > room // 2
-    return (harmless_markdown(body)[: room - 2] if is_long else lines) + "\n…"
+    return (sanitize_markdown(body)[: room - 2] if is_long else lines) + "\n…"
 
 
 def marker_of(body: str) -> str | None:

@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.masking import MASK
 
-MOST_NOTIFY_URLS = 10
+MAX_NOTIFY_URLS = 10
 _URL = re.compile(r"[a-z0-9][a-z0-9+]*://[^\x00-\x1f]*", re.I)
 _HOST = re.compile(r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|\[[0-9a-f:]+\])(:\d{1,5})?")
 _PASSWORD = re.compile(
@@ -28,8 +28,8 @@ class Push:
 
 def check_urls(urls: Sequence[str]) -> None:
     """Raise ValueError for a list that cannot be one of URLs. The error quotes none of them."""
-    if len(urls) > MOST_NOTIFY_URLS:
-        raise ValueError(f"notify.urls has {len(urls)} items, and may have {MOST_NOTIFY_URLS}")
+    if len(urls) > MAX_NOTIFY_URLS:
+        raise ValueError(f"notify.urls has {len(urls)} items, and may have {MAX_NOTIFY_URLS}")
     for number, url in enumerate(urls, 1):
         if not _URL.fullmatch(url):
             raise ValueError(

@@ -119,7 +119,7 @@ def briefing(policy: EnvironmentPolicy) -> str:
     )
 
 
-def blocked(what: str, setting: str, value: str) -> str:
+def blocked_message(what: str, setting: str, value: str) -> str:
     """Return the sentence that tells an agent and a person what was blocked, and the remedy."""
     return (
         f"The sandbox blocks {what}. "

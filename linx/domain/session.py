@@ -82,7 +82,7 @@ class SessionRecord(Record):
         notes = {name: value for name, value in self.notes.items() if name != "sandbox"}
         return attrs.evolve(self, notes=notes | ({"sandbox": True} if sandbox else {}))
 
-    def under(self, backend: str) -> Self:
+    def with_backend(self, backend: str) -> Self:
         """Return the record handed to another agent, with the settings that it had here before.
 
         The agent begins a new session of its own, as any earlier one lacks what came since.

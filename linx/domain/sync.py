@@ -13,7 +13,7 @@ from linx.domain.record import Record
 
 ERRORS_SHOWN = 10
 
-Request = TypeVar("Request", Approval, Question)
+RequestT = TypeVar("RequestT", Approval, Question)
 
 
 @attrs.frozen(kw_only=True)
@@ -119,24 +119,24 @@ def is_pending(record: Record) -> bool:
     return isinstance(record, Approval | Question) and outcome_of(record) is None
 
 
-def reopened(request: Request) -> Request:
+def reopened(request: RequestT) -> RequestT:
     """Return the request as it was while pending."""
     return _with_outcome(request, None, request.created)
 
 
-def with_outcome_of(theirs: Request, ours: Request) -> Request:
+def with_outcome_of(theirs: RequestT, ours: RequestT) -> RequestT:
     """Return `ours` with the outcome of `theirs`. What was asked is never taken from elsewhere."""
     return _with_outcome(ours, outcome_of(theirs), theirs.modified)
 
 
-def as_remote(request: Request) -> Request:
+def as_remote(request: RequestT) -> RequestT:
     """Return the request, with its outcome marked as given away from the machine that asked."""
     outcome = outcome_of(request)
     assert outcome is not None
     return _with_outcome(request, attrs.evolve(outcome, remote=True), request.modified)
 
 
-def _with_outcome(request: Request, outcome: object, modified: datetime) -> Request:
+def _with_outcome(request: RequestT, outcome: object, modified: datetime) -> RequestT:
     field: dict[str, Any] = {"decision" if isinstance(request, Approval) else "answer": outcome}
     return attrs.evolve(request, modified=modified, **field)
 

@@ -12,5 +12,5 @@ Services import these and never an adapter. `wiring` chooses the adapters, and t
 - Other machines: `cluster` and `mirror`.
 - Where agents and checks act, confined or not: `environment`.
 - Who may open the web page: `web_access`.
-- The machine: `clock`, `commands`, `folders`, `text_files`, `desk` (the input line) and `log`.
+- The machine: `clock`, `commands`, `folders`, `text_files`, `editor` and `log`.
 """

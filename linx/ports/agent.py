@@ -189,7 +189,7 @@ class AgentHost(Protocol):
 
     @property
     def environment(self) -> "Environment":
-        """Through which the agent starts every program and touches every file."""
+        """The Environment for all of the agent's programs and files."""
 
     def emit(self, event: Event) -> None:
         """Report deltas, a restart, a plan, a tool call or update, a note, or tokens used.

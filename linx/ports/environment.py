@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from linx.ports.text_files import TextFiles
 
 
-class Supervisor(Protocol):
+class HostApprover(Protocol):
     """Whom an Environment asks about a host that is not listed, and tells what it blocked."""
 
     async def approve(self, request: Request) -> Decision: ...
@@ -47,16 +47,16 @@ class Environment(Protocol):
     async def start(self) -> None:
         """Find out now whether it can run anything. Otherwise its first program does."""
 
-    def admit(self, access: Access) -> None:
+    def grant_access(self, access: Access) -> None:
         """Let the programs that start from now on have this too."""
 
-    def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
+    def ignore_hosts(self, is_ignored_host: Callable[[str], bool]) -> None:
         """Refuse an unlisted host with no question and no note, if the function says so."""
 
-    async def lend_connection(self, connection: "Connection") -> "Connection":
+    async def proxied_connection(self, connection: "Connection") -> "Connection":
         """Return how a program here reaches a provider. In a sandbox that holds no real key."""
 
-    def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
+    def inherited_env(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         """Return what an agent or a server gets of the user's variables.
 
         That is none with a forge's token that is in use, and in a sandbox none with any secret.
@@ -99,4 +99,4 @@ class Environment(Protocol):
         """Release what it holds. Its programs have been ended by those who started them."""
 
 
-OpenEnvironment = Callable[[EnvironmentPolicy, Supervisor], Environment]
+OpenEnvironment = Callable[[EnvironmentPolicy, HostApprover], Environment]

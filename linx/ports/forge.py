@@ -23,7 +23,7 @@ class Forge(Protocol):
     have happened, so look before repeating it. Lists are whole, however many pages they have.
 
     Text is posted as it is given, but for the user's secrets, and is cut at the forge's limit. Pass
-    what an agent wrote through `harmless_markdown` or `harmless_text` first.
+    what an agent wrote through `sanitize_markdown` or `sanitize_text` first.
     """
 
     @property

@@ -31,7 +31,7 @@ class Dialogue:
 
 @attrs.frozen(kw_only=True)
 class Refused:
-    """The headers that a server answered with 401, and the headers of its answer."""
+    """The headers of a request that got a 401, and those of the response."""
 
     sent: Mapping[str, str]
     answer: Mapping[str, str]

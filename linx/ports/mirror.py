@@ -77,7 +77,7 @@ class RemoteRuns(Protocol):
     async def catch_up(self, handed: HandedRun) -> None:
         """Bring a run's events, records and checkpoints here, or raise why that cannot be done."""
 
-    async def leave(self, handed: HandedRun) -> None:
+    async def abandon(self, handed: HandedRun) -> None:
         """Take in no more of a run that is given up, and end its log. One that has ended stays."""
 
     async def refresh(self, handed: HandedRun) -> None:

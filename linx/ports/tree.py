@@ -56,7 +56,7 @@ class Checkout(WorkingTree, Protocol):
     async def overlay(self, onto: Snapshot, source: Snapshot, paths: Collection[str]) -> Snapshot:
         """Return `onto` with these paths as `source` has or lacks them. No file is touched."""
 
-    def showing(
+    def swapped_to(
         self, snapshot: Snapshot, *, keep: Collection[str] = ()
     ) -> AbstractAsyncContextManager[None]:
         """Make the files equal to a snapshot for the block, but for the paths in `keep`.
@@ -79,7 +79,7 @@ class Checkout(WorkingTree, Protocol):
         A listing of another folder says nothing here, and gives only `any`.
         """
 
-    def without(self, ignored: Collection[str]) -> AbstractAsyncContextManager[None]:
+    def hiding_ignored(self, ignored: Collection[str]) -> AbstractAsyncContextManager[None]:
         """Move ignored files out of the folder for the block.
 
         In a worktree, one that is made again stays. In the user's folder the first comes back.
@@ -98,7 +98,7 @@ class Worktree(Checkout, Protocol):
         `untouched` saves looking at them: nothing has run here since the last snapshot or reset.
         """
 
-    def setting_up(self) -> AbstractAsyncContextManager[None]:
+    def allowing_setup_writes(self) -> AbstractAsyncContextManager[None]:
         """Let nothing that the block writes count as tampering, by any listing."""
 
     def staged(self, base: Snapshot) -> AbstractAsyncContextManager[HookCommands]:
@@ -115,7 +115,7 @@ class Worktree(Checkout, Protocol):
         """
 
 
-class Contents(Protocol):
+class RepoInspector(Protocol):
     """What one repository's snapshots and commits hold. Every failure is a TreeError.
 
     Paths start at the workspace, so those elsewhere in the repository start with `../`.
@@ -160,7 +160,7 @@ class Repository(Checkout, Protocol):
         """The same object if this is a branch's folder, and None if it is the user's."""
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> RepoInspector:
         """What its snapshots and commits hold."""
 
     async def head(self) -> Head:
@@ -288,7 +288,7 @@ class Branch(Repository, Protocol):
     async def require_free(self) -> None:
         """Raise TreeError if the user has the branch checked out, in any worktree."""
 
-    async def follow(self) -> Snapshot:
+    async def sync_to_tip(self) -> Snapshot:
         """Make the files those of the tip, whatever was written to them, and return them."""
 
     async def commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
@@ -304,7 +304,7 @@ class Branch(Repository, Protocol):
         branch has them or began with them. With none, an earlier copy stands.
         """
 
-    async def installed_for(self) -> Snapshot:
+    async def tip_with_user_manifests(self) -> Snapshot:
         """Return the tip's files with the manifests and lockfiles of the user's own HEAD."""
 
 

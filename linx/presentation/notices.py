@@ -25,10 +25,10 @@ from linx.domain.delivery.result import (
 from linx.domain.delivery.run_view import project_name
 from linx.domain.notify import Push
 from linx.presentation.wording import Language, Translator, duration
-from linx.presentation.wording.sentences import attention_lines, held_up, pull_request
+from linx.presentation.wording.sentences import attention_lines, describe_obstacles, pull_request
 
-LONGEST_LOG_TAIL = 8000
-LONGEST_PUSHED_TEXT = 200
+MAX_LOG_TAIL = 8000
+MAX_PUSHED_TEXT = 200
 _PUSHED_LINES = 3
 # Chat services find markup and mentions even in what is sent as plain text, each in its own way,
 # and share no escape. So such a character gives way to one that looks like it.
@@ -36,59 +36,72 @@ _LOOKALIKES = dict(zip("@<>[]`*_~|#:", "＠‹›［］ˋ∗＿∼∣＃∶", st
 _MARKUP = re.compile(r"[@<>\[\]`*]|(?<![^\W_])[_#]|_(?![^\W_])|~(?!/)|\|(?=\|)|:(?=//)")
 
 
-def compose(alert: Alert, words: Translator, link: str = "") -> Mail:
+def compose(alert: Alert, translator: Translator, link: str = "") -> Mail:
     """Write the mail for an alert. `link` is where `linx web` can be reached.
 
     Mask the alert first: a secret cut in two with the log would no longer be known.
     """
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
-    facts["project"], words = _project(alert), _words_for(alert, words)
+    facts["project"], translator = _project(alert), _words_for(alert, translator)
     if isinstance(alert, GaveUpAlert):
-        facts["log_tail"] = facts["log_tail"][-LONGEST_LOG_TAIL:]
-        facts["next"] = words("mail.gaveUp.next")
+        facts["log_tail"] = facts["log_tail"][-MAX_LOG_TAIL:]
+        facts["next"] = translator("mail.gaveUp.next")
     if isinstance(alert, RunEndedAlert):
-        lines = _attention(alert.attention, words)
-        if said := pull_request(alert.pull_request, words):
-            lines = [words("row", label=words("label.pull_request"), text=said), "", *lines]
-        lines += [words("cluster.to_pull")] if alert.on_cluster else []
+        lines = _attention(alert.attention, translator)
+        if said := pull_request(alert.pull_request, translator):
+            lines = [
+                translator("row", label=translator("label.pull_request"), text=said),
+                "",
+                *lines,
+            ]
+        lines += [translator("cluster.to_pull")] if alert.on_cluster else []
         facts["attention"] = "".join(f"{line}\n" for line in lines)
-    body = words(f"mail.{alert.topic}.body", **facts)
+    body = translator(f"mail.{alert.topic}.body", **facts)
     return Mail(
-        subject=words(f"mail.{alert.topic}.subject", **facts),
+        subject=translator(f"mail.{alert.topic}.subject", **facts),
         body=f"{body}\n\n{link}{_page(alert)}" if link else body,
     )
 
 
-def compose_push(alerts: Sequence[Alert], words: Translator, link: str, now: datetime) -> Push:
+def compose_push(alerts: Sequence[Alert], translator: Translator, link: str, now: datetime) -> Push:
     """Write the notification for one masked alert, or for several waiting requests."""
     alert = alerts[0]
-    words = _words_for(alert, words)
-    project = _inert(", ".join(dict.fromkeys(map(_project, alerts))), 60)
+    translator = _words_for(alert, translator)
+    project = _escape_markup(", ".join(dict.fromkeys(map(_project, alerts))), 60)
     if isinstance(alert, GaveUpAlert):
-        title = words("push.gave_up", project=project, engine=_inert(PurePath(alert.engine).name))
-        lines = _first([_about(alert.task, f"{alert.failure_class}: {alert.message}")], words)
+        title = translator(
+            "push.gave_up", project=project, engine=_escape_markup(PurePath(alert.engine).name)
+        )
+        lines = _first([_about(alert.task, f"{alert.failure_class}: {alert.message}")], translator)
     elif isinstance(alert, RunEndedAlert):
-        title = words("mail.ended.subject", project=project, done=alert.done, total=alert.total)
+        title = translator(
+            "mail.ended.subject", project=project, done=alert.done, total=alert.total
+        )
         is_error = alert.state == RunState.INTERRUPTED
-        lines = [words("state.interrupted" if is_error else f"ending.{alert.state}")]
-        lines += [words("cluster.to_pull")] if alert.on_cluster else []
+        lines = [translator("state.interrupted" if is_error else f"ending.{alert.state}")]
+        lines += [translator("cluster.to_pull")] if alert.on_cluster else []
         lines += [alert.pull_request.url] if alert.pull_request else []
-        lines += _first([_inert(i.text) for i in attention_lines(alert.attention, words)], words)
+        lines += _first(
+            [_escape_markup(i.text) for i in attention_lines(alert.attention, translator)],
+            translator,
+        )
     else:
         requests = [each for each in alerts if isinstance(each, ApprovalAlert)]
         key = "push.question" if alert.is_question else "mail.approval.subject"
-        title = words("push.several" if alerts[1:] else key, project=project, count=len(alerts))
-        lines = _first([_about(each.task, each.request) for each in requests], words)
+        title = translator(
+            "push.several" if alerts[1:] else key, project=project, count=len(alerts)
+        )
+        lines = _first([_about(each.task, each.request) for each in requests], translator)
         if deadlines := [each.expires for each in requests if each.expires]:
             left = duration(max((min(deadlines) - now).total_seconds(), 0))
-            lines.append(words("push.deadline", left=left))
+            lines.append(translator("push.deadline", left=left))
     page = link and link + ("/" if alerts[1:] else _page(alert))
     return Push(title=title, body="\n".join(filter(None, [*lines, page])), link=page)
 
 
-def _words_for(alert: Alert, words: Translator) -> Translator:
+def _words_for(alert: Alert, translator: Translator) -> Translator:
     on_cluster = not isinstance(alert, ApprovalAlert) and alert.on_cluster
-    return attrs.evolve(words, branch=alert.branch, on_cluster=on_cluster)
+    return attrs.evolve(translator, branch=alert.branch, on_cluster=on_cluster)
 
 
 def _project(alert: Alert) -> str:
@@ -105,26 +118,26 @@ def _page(alert: Alert) -> str:
 
 
 def _about(task: str | None, text: str) -> str:
-    return f"({_inert(task, 60)}) {_inert(text)}" if task else _inert(text)
+    return f"({_escape_markup(task, 60)}) {_escape_markup(text)}" if task else _escape_markup(text)
 
 
-def _first(lines: Sequence[str], words: Translator) -> list[str]:
+def _first(lines: Sequence[str], translator: Translator) -> list[str]:
     """Return the first lines as a list. At a line's start, foreign text could be a heading."""
     rest = len(lines) - _PUSHED_LINES
-    more = [words("push.more", count=rest)] if rest > 0 else []
+    more = [translator("push.more", count=rest)] if rest > 0 else []
     return [f"• {line}" for line in (*lines[:_PUSHED_LINES], *more)]
 
 
-def _inert(text: str, limit: int = LONGEST_PUSHED_TEXT) -> str:
+def _escape_markup(text: str, limit: int = MAX_PUSHED_TEXT) -> str:
     """Return someone else's text as part of one line, with no markup, mention or address in it."""
     seen = "".join(c for c in title_of(text, limit) if not unicodedata.category(c).startswith("C"))
     return _MARKUP.sub(lambda found: _LOOKALIKES[found[0]], seen)
 
 
-def _attention(items: Sequence[AttentionItem], words: Translator) -> list[str]:
+def _attention(items: Sequence[AttentionItem], translator: Translator) -> list[str]:
     """Return the list under its heading, and a blank line after it."""
-    lines = [f"- {line.text}" for line in attention_lines(items, words)]
-    heading = words("row", label=words("label.attention"), text="").rstrip()
+    lines = [f"- {line.text}" for line in attention_lines(items, translator)]
+    heading = translator("row", label=translator("label.attention"), text="").rstrip()
     return [heading, *lines, ""] if lines else []
 
 
@@ -150,7 +163,7 @@ def report(issue: Issue, result: RunResult, deliveries: Sequence[Delivery]) -> s
     """
     counts = f"{result.summary.done} of {result.summary.total} Tasks accepted"
     tasks = [_accepted(delivery) for delivery in deliveries if delivery.accepted]
-    tasks += [f"- {line}" for line in held_up(result.obstacles, result.attention, WORDS)]
+    tasks += [f"- {line}" for line in describe_obstacles(result.obstacles, result.attention, WORDS)]
     lines = (
         f"{_STATES.get(result.ending, 'Blocked')}: {issue.title} ({counts})",
         "",

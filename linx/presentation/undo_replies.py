@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from linx._util.text import count
 from linx.domain.checkpoints import TurnChange, TurnReversal
-from linx.domain.delivery.tree import ChangeKind, FileChange, Head, name_some
+from linx.domain.delivery.tree import ChangeKind, FileChange, Head, short_list
 
 # How many files a reply, or a note for the agent, names. The rest are counted.
-MOST_NAMED = 50
+MAX_NAMED = 50
 
 NO_REDO = "There is nothing to redo: no turn of this Session is undone."
 GO_ON = "Nothing was changed. Another /undo goes on to the turn before."
@@ -32,17 +32,17 @@ def unchanged_notes(turn: TurnChange, head: Head, *, undo: bool) -> list[str]:
             _NOT_KEPT if turn.under_git else "secret, huge, outside the folder or changed otherwise"
         )
         notes.append(
-            f"Not taken back, as no checkpoint has them ({why}): {name_some(turn.unsaved)}."
+            f"Not taken back, as no checkpoint has them ({why}): {short_list(turn.unsaved)}."
         )
     if undo and turn.foreign:
-        names = name_some(turn.foreign)
+        names = short_list(turn.foreign)
         notes.append(f"Left alone, as someone else may have changed them meanwhile: {names}.")
     if undo and turn.ran_commands and not turn.under_git:
         notes.append("What its commands changed stays, as this folder is not under git.")
     elif undo and turn.ran_commands:
         if unnamed := tuple(path for path in turn.paths if path not in turn.edited):
             notes.append(
-                f"Counted as its commands' work: {name_some(unnamed)}. "
+                f"Counted as its commands' work: {short_list(unnamed)}. "
                 "If you edited one of them during the turn, /redo brings that back."
             )
         notes.append("What its commands did to ignored files, or outside the folder, stays.")
@@ -61,9 +61,9 @@ def reversed_turn(reversal: TurnReversal) -> str:
         files = count(len(reversal.paths), "file")
         lines = [
             f"{did} the changes of {reversal.title!r} to {files}. {back} them back.",
-            *(f"  {path}" for path in reversal.paths[:MOST_NAMED]),
+            *(f"  {path}" for path in reversal.paths[:MAX_NAMED]),
         ]
-        if (rest := len(reversal.paths) - MOST_NAMED) > 0:
+        if (rest := len(reversal.paths) - MAX_NAMED) > 0:
             lines.append(f"  and {rest} more")
     return "\n".join([*lines, *reversal.notes])
 
@@ -72,7 +72,7 @@ def for_the_agent(reversal: TurnReversal) -> str:
     did = "took back" if reversal.undone else "brought back"
     return (
         f"[From linx] The user {did} the file changes of the turn {reversal.title!r}, in: "
-        f"{name_some(reversal.paths, MOST_NAMED)}. Read these files again before you rely on them."
+        f"{short_list(reversal.paths, MAX_NAMED)}. Read these files again before you rely on them."
     )
 
 
@@ -80,7 +80,7 @@ def patch(changes: Sequence[FileChange], unsaved: Sequence[str], lost: Sequence[
     """Return a unified diff, after a line for the files and for each turn that it lacks."""
     parts = [f"Not shown, as it has no checkpoint: the turn {title!r}\n" for title in lost]
     if unsaved:
-        parts.append(f"Not shown ({_NOT_KEPT}): {name_some(tuple(unsaved), MOST_NAMED)}\n")
+        parts.append(f"Not shown ({_NOT_KEPT}): {short_list(tuple(unsaved), MAX_NAMED)}\n")
     for change in changes:
         old, new = (_quoted(f"{side}/{change.path}") for side in "ab")
         parts.append(f"diff --git {old} {new}\n")

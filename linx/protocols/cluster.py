@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from linx.domain.approval import Approval, Audit, Question
-from linx.domain.cluster import AttemptReport, Entry
+from linx.domain.cluster import AttemptReport, ChainEntry
 from linx.domain.delivery.attention import Night, NightNote
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task
@@ -69,7 +69,7 @@ def decode(text: str, cls: type[T], paths: Mapping[str, str] | None = None) -> T
 
 def _git_names(value: object) -> Iterator[str | None]:
     """Yield each snapshot, commit and ref of a value. They become arguments of git."""
-    if isinstance(value, Entry):
+    if isinstance(value, ChainEntry):
         yield from (value.files, value.tip, *value.checkpoints.values())
         for dispatch in filter(None, value.dispatched.values()):
             yield from (dispatch.job_id, dispatch.order.base, dispatch.order.files)

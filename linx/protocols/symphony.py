@@ -14,7 +14,7 @@ from linx.domain.errors import BadInput
 from linx.protocols.task_entries import read_planned_task
 
 LABEL = "symphony"
-MOST_TASKS = 100
+MAX_TASKS = 100
 
 _BRIEF = """Symphony is on. You lead workers, which are coding agents, and change no file yourself.
 - Answer small talk and questions yourself. They are no objective, and need no dispatch.
@@ -111,7 +111,7 @@ def read_tasks(arguments: Mapping[str, Any], known: Backlog) -> list[Task]:
     whole = Backlog([*known, *tasks])
     unknown = [id for task in tasks for id in task.depends_on if id not in whole]
     faults = {
-        f"give from 1 to {MOST_TASKS} Tasks": not 0 < len(tasks) <= MOST_TASKS,
+        f"give from 1 to {MAX_TASKS} Tasks": not 0 < len(tasks) <= MAX_TASKS,
         f"no Task has the id {', '.join(unknown)}": unknown,
         f"the Tasks wait for each other ({' -> '.join(whole.cycle())})": not unknown
         and whole.cycle(),

@@ -122,7 +122,7 @@ class Forges:
         return await self._connector.user(login)
 
     async def diagnose(self) -> Sequence[Diagnosis]:
-        """Try each stored token. One that is set up for other programs is not ours to try."""
+        """Try each stored token. Those from variables or from `gh` are left alone."""
 
         async def examine(login: ForgeLogin) -> str:
             return f"{login.kind}, as {await self.user(login)}"

@@ -192,14 +192,14 @@ class Providers:
     async def use(self, provider: str) -> Connection | None:
         """Return the Connection whose turn it is, or None if the provider is not connected."""
         entries = await self._look_up(_named(provider))
-        return await self._take_turn(entries[0]) if entries else None
+        return await self._rotate_key(entries[0]) if entries else None
 
     async def paying_for(self, backend: str, default_provider: str | None) -> Connection | None:
         """Return what `for_backend` would choose, without using up a key's turn."""
 
         def pick(entries: Mapping[str, _KeyringEntry]) -> Sequence[_KeyringEntry]:
             connections = [entry.connection for entry in entries.values()]
-            chosen = serving(connections, backend, default_provider)
+            chosen = connection_for_backend(connections, backend, default_provider)
             return [entries[chosen.provider]] if chosen else []
 
         entries = await self._look_up(pick)
@@ -210,7 +210,7 @@ class Providers:
         chosen = await self.paying_for(backend, default_provider)
         return await self.use(chosen.provider) if chosen else None
 
-    async def _take_turn(self, entry: _KeyringEntry) -> Connection | None:
+    async def _rotate_key(self, entry: _KeyringEntry) -> Connection | None:
         """Return the entry's Connection, and record the use of its key if keys take turns."""
         # With one key there are no turns. A key that was removed meanwhile must not be put back.
         if len(entry.credentials) > 1:
@@ -269,7 +269,7 @@ class Providers:
         return _Keyring.of(pod, await pod.list(Provider), credentials)
 
 
-def serving(
+def connection_for_backend(
     connections: Sequence[Connection], backend: str, default_provider: str | None
 ) -> Connection | None:
     """Return the Connection that a backend uses: its gateway, else its default provider's.

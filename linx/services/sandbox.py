@@ -60,7 +60,7 @@ class SandboxSetup:
 
 
 class _Trial:
-    """The Supervisor of a trial start. The real start that follows repeats any note."""
+    """The HostApprover of a trial start. The real start that follows repeats any note."""
 
     async def approve(self, request: Request) -> Decision:
         raise AssertionError("A trial start reaches no host.")

@@ -21,7 +21,7 @@ from linx._util.timestamps import file_stamp
 from linx.domain.config import SymphonyConfig
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.briefs import BriefContext
-from linx.domain.delivery.claims import tried_again, with_default_checks
+from linx.domain.delivery.claims import reset_for_retry, with_default_checks
 from linx.domain.delivery.events import RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, Task, TaskStatus
 from linx.domain.delivery.policy import RunOptions, WorktreeSetup
@@ -38,7 +38,7 @@ from linx.presentation.notices import report
 from linx.protocols import symphony
 from linx.protocols.symphony import IssueState
 from linx.services.delivery.driver import RunServices, drive_run
-from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.run import Run, RunContext
 from linx.services.delivery.task_store import TaskStore
 from linx.services.session.session import Session
 from linx.services.setup.engines import Engines
@@ -372,18 +372,18 @@ class IssueQueue:
             if view.joined:
                 self._waiting[issue.id] = issue
 
-    async def _run_issue(self, view: _IssueView, controls: Controls) -> str:
+    async def _run_issue(self, view: _IssueView, run_context: RunContext) -> str:
         """Run every Task that is not yet accepted, and return the report."""
         issue, spec = view.issue, self._spec(view.issue)
         store = TaskStore.for_issue(self._services.store, issue)
-        async with self._services.runs.register(issue.workspace, controls):
+        async with self._services.runs.register(issue.workspace, run_context):
             view.joined.clear()
             earlier = await store.latest_deliveries()
             result = await drive_run(
                 self._services,
-                controls,
+                run_context,
                 spec,
-                tasks=Backlog(tried_again(t, earlier.get(t.id)) for t in await store.backlog()),
+                tasks=Backlog(reset_for_retry(t, earlier.get(t.id)) for t in await store.backlog()),
                 issue=attrs.evolve(
                     issue, status=IssueStatus.IN_PROGRESS, closed=None, gate=spec.gate
                 ),

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from linx.domain.sandbox import EnvironmentPolicy
     from linx.ports.cluster import JobServer
     from linx.ports.commands import CommandRunner
-    from linx.ports.environment import Environment, Supervisor
+    from linx.ports.environment import Environment, HostApprover
     from linx.ports.model import ModelRuntime
     from linx.ports.pod import LocalStore, Pod
     from linx.presentation.wording import Language
@@ -148,7 +148,7 @@ class CoreWiring:
 
             clear_abandoned(kept, self.notice)
 
-    def environment(self, policy: "EnvironmentPolicy", supervisor: "Supervisor") -> "Environment":
+    def environment(self, policy: "EnvironmentPolicy", supervisor: "HostApprover") -> "Environment":
         """Open the sandbox if the policy asks for it, and otherwise the plain machine."""
         self.clear_up_sandboxes()
         if not policy.sandbox:

@@ -38,8 +38,8 @@ from linx.wiring.sessions import SessionWiring
 if TYPE_CHECKING:
     from linx.ports.git_clone import GitClone
     from linx.services.cluster.follow import ClusterRuns
-    from linx.services.cluster.handover import Handovers
-    from linx.services.cluster.pull import Pulls
+    from linx.services.cluster.handover import RunHandoffs
+    from linx.services.cluster.pull import RunPuller
     from linx.services.cluster.session import SessionHandoffs
     from linx.services.loop.detached import Detached
     from linx.services.loop.history import RunHistory
@@ -115,10 +115,10 @@ class LoopWiring:
         )
 
     @cached_property
-    def handovers(self) -> "Handovers":
-        from linx.services.cluster.handover import Handovers
+    def run_handoffs(self) -> "RunHandoffs":
+        from linx.services.cluster.handover import RunHandoffs
 
-        return Handovers(
+        return RunHandoffs(
             loop=self.loop,
             link=self.cluster.link,
             user_files=LocalFolders(self._core.homes.user),
@@ -126,11 +126,13 @@ class LoopWiring:
         )
 
     @cached_property
-    def pulls(self) -> "Pulls":
-        from linx.services.cluster.pull import Pulls
+    def puller(self) -> "RunPuller":
+        from linx.services.cluster.pull import RunPuller
 
         link = self.cluster.link
-        return Pulls(loop=self.loop, link=link, handovers=self.handovers, clone=self._clone)
+        return RunPuller(
+            loop=self.loop, link=link, run_handoffs=self.run_handoffs, clone=self._clone
+        )
 
     @cached_property
     def handoffs(self) -> "SessionHandoffs":
@@ -139,10 +141,10 @@ class LoopWiring:
 
         return SessionHandoffs(
             loop=self.loop,
-            handovers=self.handovers,
-            pulls=self.pulls,
+            run_handoffs=self.run_handoffs,
+            puller=self.puller,
             notice=self._core.notice,
-            words=Translator(self._core.language),
+            translator=Translator(self._core.language),
         )
 
     def symphony(self, session: Session, options: SessionOptions) -> "Symphony":

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from linx.ports.acp import Transport
     from linx.ports.agent import Agent, AgentOptions, McpServers, ReplySchema
     from linx.ports.checkpoints import CheckpointStore
-    from linx.ports.desk import EditorServices
+    from linx.ports.editor import EditorServices
     from linx.ports.inspector import Inspector
     from linx.ports.session import Prompter, QueueStore, SessionOptions
     from linx.services.agent.toolbox import Toolbox

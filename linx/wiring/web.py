@@ -70,7 +70,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
         access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
         revision=revision,
         follow_clusters=away.poll_mirrors,
-        clusters_away=away.out_of_reach,
+        clusters_away=away.unreachable_clusters,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),
         notice=core.notice,

@@ -2,7 +2,7 @@ import pytest
 
 from linx.adapters.system.folders import LocalFolders
 from linx.domain.errors import BadInput
-from linx.domain.loop.discovery import MOST_DOCS, PROMPT_BUDGET, DiscoveryFailed, DiscoverySource
+from linx.domain.loop.discovery import MAX_DOCS, PROMPT_BUDGET, DiscoveryFailed, DiscoverySource
 from linx.services.setup.discovery import Discovery
 from tests.support.folders import lay_out
 
@@ -143,4 +143,4 @@ def test_empty_docs_and_too_many_are_refused(discovery, root):
     with pytest.raises(BadInput, match="no text to work from"):
         read(discovery, root, **{"a.md": " \n"})
     with pytest.raises(BadInput, match="the limit is 2,000"):
-        read(discovery, root, **{f"{n}.md": "x" for n in range(MOST_DOCS)})
+        read(discovery, root, **{f"{n}.md": "x" for n in range(MAX_DOCS)})

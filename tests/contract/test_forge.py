@@ -19,9 +19,9 @@ from linx.domain.forge import (
     ForgeKind,
     ForgeLogin,
     PullState,
-    harmless_markdown,
-    harmless_text,
     marker_of,
+    sanitize_markdown,
+    sanitize_text,
     with_marker,
 )
 from linx.domain.masking import Secrets
@@ -281,10 +281,10 @@ async def test_a_merge_is_seen_and_harmless_text_sets_nothing_off(forge, project
     meant, *others = (repo.add_issue("An issue", "") for _ in range(4))
     a, b, c = others
     text = f"Fixes #{a}, closes {repo.name}#{b}\nresolves {repo.url}/issues/{c} @{READER}"
-    project.push("to-merge", {"b.py": ""}, harmless_text(text))
-    body = f"{harmless_markdown(text)}\n\nCloses #{meant}, @{WRITER}"
+    project.push("to-merge", {"b.py": ""}, sanitize_text(text))
+    body = f"{sanitize_markdown(text)}\n\nCloses #{meant}, @{WRITER}"
     pull = await forge.open_pull(
-        head="to-merge", base="main", title=harmless_text(text), body=body, draft=False
+        head="to-merge", base="main", title=sanitize_text(text), body=body, draft=False
     )
 
     repo.merge(pull.number)

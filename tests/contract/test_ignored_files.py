@@ -82,13 +82,13 @@ async def test_a_package_is_not_taken_for_a_cache_or_an_environment(tree, repo, 
 
 
 async def test_a_new_folder_of_very_many_files_is_named_whole(tree, repo, monkeypatch):
-    monkeypatch.setattr(ignored, "MOST_FILES", 3)
+    monkeypatch.setattr(ignored, "MAX_FILES", 3)
     write(repo, {f"var/{number}": "" for number in range(5)})
     listing = await tree.list_ignored()
     write(repo, {f"lib/{number}": "" for number in range(5)})
 
     assert (await tree.ignored_changes(listing)).made == ("lib",)
-    async with tree.without(["lib"]):
+    async with tree.hiding_ignored(["lib"]):
         assert not (repo / "lib").exists()
     assert len(files_in(repo / "lib")) == 5
 

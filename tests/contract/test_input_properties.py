@@ -21,7 +21,7 @@ from linx.adapters.forge import api
 from linx.adapters.forge.connector import HttpForgeConnector
 from linx.adapters.system.attachments import read_attachment
 from linx.adapters.system.clock import SystemClock
-from linx.domain.cluster import Entry
+from linx.domain.cluster import ChainEntry
 from linx.domain.delivery.backlog import UNDATED
 from linx.domain.delivery.issue import Task
 from linx.domain.errors import BadInput, LinxError
@@ -30,9 +30,9 @@ from linx.domain.forge import (
     ForgeError,
     ForgeKind,
     ForgeLogin,
-    as_page_shows,
+    visible_text,
 )
-from linx.domain.loop.pull_request import Body, feedback_in, status_of
+from linx.domain.loop.pull_request import PullRequestBody, feedback_in, status_of
 from linx.domain.masking import Secrets
 from linx.protocols import cluster
 from linx.protocols.analysis import lists_in, plan_guide
@@ -172,13 +172,13 @@ def test_the_pages_of_one_list_have_a_limit_together(server, monkeypatch):
     ],
 )
 def test_a_comment_hides_what_a_page_would_and_no_more(written, shown):
-    assert as_page_shows(written) == shown
+    assert visible_text(written) == shown
 
 
 def test_markers_that_never_close_take_linear_time():
     with in_linear_time():
-        assert as_page_shows("a<!--" * 50_000) == "a<!--" * 50_000
-        assert Body.read("<!-- linx:report -->\n" * 50_000) is None
+        assert visible_text("a<!--" * 50_000) == "a<!--" * 50_000
+        assert PullRequestBody.read("<!-- linx:report -->\n" * 50_000) is None
 
 
 def test_a_long_thread_takes_linear_time():
@@ -227,7 +227,7 @@ def test_a_damaged_image_is_sent_in_a_usual_format_or_refused_by_name(tmp_path, 
 
 # A cluster's payloads.
 
-ENTRY = Entry(
+ENTRY = ChainEntry(
     files="ab12",
     records=(Task(id="a", created=UNDATED, title="/here/a", checks=("true",)),),
     checkpoints={"refs/linx/a": "cd34"},
@@ -237,11 +237,11 @@ ENTRY = Entry(
 
 def test_an_entry_with_any_one_wrong_value_is_read_or_refused_and_gives_git_no_option():
     whole = json.loads(cluster.encode(ENTRY))
-    assert cluster.decode(json.dumps(whole), Entry) == ENTRY
+    assert cluster.decode(json.dumps(whole), ChainEntry) == ENTRY
 
     for data in each_change(whole):
         with contextlib.suppress(LinxError):
-            entry = cluster.decode(as_json(data), Entry, {"/here": "/there"})
+            entry = cluster.decode(as_json(data), ChainEntry, {"/here": "/there"})
 
             assert not any(name.startswith("-") for name in (entry.files, entry.tip))
 
@@ -250,8 +250,8 @@ def test_an_entry_that_is_cut_at_any_byte_is_refused():
     text = cluster.encode(ENTRY)
 
     for size in range(len(text)):
-        with pytest.raises(LinxError, match="cannot read the run's Entry"):
-            cluster.decode(text[:size], Entry)
+        with pytest.raises(LinxError, match="cannot read the run's ChainEntry"):
+            cluster.decode(text[:size], ChainEntry)
 
 
 # Plans of other tools.

@@ -8,7 +8,7 @@ from linx.adapters.helloloop.settings import JsonSettings
 from linx.domain.delivery.result import GaveUpAlert, RunEndedAlert
 from linx.domain.errors import BadInput
 from linx.domain.masking import Secrets
-from linx.presentation.notices import LONGEST_LOG_TAIL
+from linx.presentation.notices import MAX_LOG_TAIL
 from linx.presentation.wording import Language
 from linx.wiring.core import CoreWiring, Overrides
 from tests.support.cli import KEY
@@ -72,7 +72,7 @@ async def test_the_alert_arrives_with_its_facts_and_no_secret(
 
 
 async def test_a_secret_where_the_log_is_cut_leaves_no_part(post, tmp_path):
-    alert = attrs.evolve(ALERT, log_tail=KEY + "." * (LONGEST_LOG_TAIL - 12))
+    alert = attrs.evolve(ALERT, log_tail=KEY + "." * (MAX_LOG_TAIL - 12))
     async with mailbox(tmp_path) as box:
         await post.send(box.settings(), alert, Language.ZH)
 

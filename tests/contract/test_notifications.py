@@ -102,38 +102,38 @@ def test_an_ordinary_command_reads_as_it_is():
 
 @pytest.mark.parametrize("language", Language)
 def test_every_end_links_to_the_review_and_giving_up_to_the_run(language):
-    words = Translator(language)
+    translator = Translator(language)
     facts = dict.fromkeys(("run_dir", "engine", "phase", "failure_class", "message"), "x")
     gave_up = GaveUpAlert(repo="/a", task=None, retries=1, log_tail="LOG", run_id="R", **facts)
 
     for state in (*Ending, "interrupted"):
         ended = RunEndedAlert(repo="/a", state=state, done=1, total=2, run_id="R")
-        assert compose_push([ended], words, LINK, NOW).link == f"{LINK}/runs/R/review"
-    push = compose_push([gave_up], words, LINK, NOW)
+        assert compose_push([ended], translator, LINK, NOW).link == f"{LINK}/runs/R/review"
+    push = compose_push([gave_up], translator, LINK, NOW)
     assert push.link == f"{LINK}/runs/R"
     assert "LOG" not in push.body
-    assert compose(gave_up, words, LINK).body.endswith(f"\n{LINK}/runs/R")
+    assert compose(gave_up, translator, LINK).body.endswith(f"\n{LINK}/runs/R")
 
 
 def test_the_end_of_a_run_names_its_pull_request():
-    words, url = Translator(Language.EN), "https://forge.test/ada/shop/pull/3"
+    translator, url = Translator(Language.EN), "https://forge.test/ada/shop/pull/3"
     pull = PullRequestStatus(number=3, url=url, state="open", ci="failed", checks=("lint",))
     ended = RunEndedAlert(repo="/a", state=Ending.CI_RED, done=2, total=2, pull_request=pull)
 
-    assert compose_push([ended], words, "", NOW).body.endswith(f"CI still fails.\n{url}")
-    assert f"{url} (ready for review; CI failed: lint)" in compose(ended, words).body
+    assert compose_push([ended], translator, "", NOW).body.endswith(f"CI still fails.\n{url}")
+    assert f"{url} (ready for review; CI failed: lint)" in compose(ended, translator).body
 
 
 @pytest.mark.parametrize("language", Language)
 def test_a_run_on_a_branch_is_named_by_it_and_so_are_the_commands_to_type(language):
-    words, where = Translator(language), {"repo": "/code/shop", "branch": "linx/{a}"}
+    translator, where = Translator(language), {"repo": "/code/shop", "branch": "linx/{a}"}
     ended = RunEndedAlert(state=Ending.FINISHED, done=1, total=1, **where)
     asking = ApprovalAlert(task="a", request="echo `linx loop stop`", **where)
 
-    assert "shop (linx/{a})" in compose_push([ended], words, "", NOW).title
-    assert "`linx loop --branch 'linx/{a}' report`" in compose(ended, words).body
-    assert "`linx loop --branch 'linx/{a}' watch`" in compose(asking, words).body
-    assert asking.request in compose(asking, words).body
+    assert "shop (linx/{a})" in compose_push([ended], translator, "", NOW).title
+    assert "`linx loop --branch 'linx/{a}' report`" in compose(ended, translator).body
+    assert "`linx loop --branch 'linx/{a}' watch`" in compose(asking, translator).body
+    assert asking.request in compose(asking, translator).body
 
 
 class Phone:
@@ -287,13 +287,13 @@ async def test_a_service_that_never_answers_is_given_up_on(cli):
 @pytest.mark.parametrize("language", Language)
 @pytest.mark.parametrize("ending", Ending)
 def test_a_run_on_a_cluster_is_to_be_pulled_and_not_run_again(ending, language):
-    words, place = Translator(language), {"repo": "/shop", "on_cluster": True}
+    translator, place = Translator(language), {"repo": "/shop", "on_cluster": True}
     ended = RunEndedAlert(state=ending, done=1, total=2, **place)
     failure = {"engine": "e", "phase": "task", "failure_class": "auth", "message": "No."}
     gave_up = GaveUpAlert(run_dir="", task=None, retries=1, **failure, **place)
 
-    push = compose_push([ended], words, "", NOW)
+    push = compose_push([ended], translator, "", NOW)
 
-    for text in (push.body, compose(ended, words).body, compose(gave_up, words).body):
+    for text in (push.body, compose(ended, translator).body, compose(gave_up, translator).body):
         assert "`linx loop pull`" in text
         assert not re.search("again|same command|再次", text)

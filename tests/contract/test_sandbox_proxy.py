@@ -338,7 +338,9 @@ class Provider:
 async def lent(bench):
     provider, environment = Provider(), bench.open()
     url = f"http://127.0.0.1:{await bench.network.listen(provider.serve)}/v1"
-    inside = await environment.lend_connection(Connection(provider="gw", base_url=url, api_key=KEY))
+    inside = await environment.proxied_connection(
+        Connection(provider="gw", base_url=url, api_key=KEY)
+    )
     provider.environment, provider.url, provider.placeholder = (
         environment,
         inside.base_url,

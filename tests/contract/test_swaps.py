@@ -18,7 +18,7 @@ from tests.support.repos import new_trees
 
 async def main():
     tree = await new_trees(pathlib.Path(sys.argv[1])).repository(sys.argv[2])
-    async with tree.without([".env"]), tree.showing(sys.argv[3]):
+    async with tree.hiding_ignored([".env"]), tree.swapped_to(sys.argv[3]):
         os.kill(os.getpid(), 9)
 
 asyncio.run(main())
@@ -54,7 +54,7 @@ async def test_a_swap_shows_a_snapshot_and_then_brings_the_very_files_back(tree,
     write(repo, {"pkg/__pycache__/new.pyc": "", "kept.txt": "volatile"})
     inode = (repo / "a.py").stat().st_ino
 
-    async with tree.showing(old, keep=["kept.txt"]):
+    async with tree.swapped_to(old, keep=["kept.txt"]):
         assert set(files_in(repo)) == {"a.py", "gone.txt", ".gitignore", ".env", "kept.txt"}
         assert not (repo / "pkg").exists()
 
@@ -72,7 +72,7 @@ async def test_no_stale_bytecode_runs_either_way(tree, repo, old):
 
     seen = [value()]
     for _ in range(2):
-        async with tree.showing(old):
+        async with tree.swapped_to(old):
             seen.append(value())
         seen.append(value())
 
@@ -82,7 +82,7 @@ async def test_no_stale_bytecode_runs_either_way(tree, repo, old):
 async def test_what_is_done_to_swapped_files_meanwhile_is_kept_in_a_checkpoint(tree, repo, old):
     work = files_in(repo)
 
-    async with tree.showing(old):
+    async with tree.swapped_to(old):
         write(repo, {"a.py": "rewritten", "gone.txt": None, "pkg": "in the way", "report": "new"})
 
     [rescue] = tree.pop_rescued_edits()
@@ -95,7 +95,7 @@ async def test_other_ignore_rules_let_nothing_into_later_snapshots(tree, repo):
     write(repo, {".gitignore": ""})
     old, now = await change(tree, {".gitignore": ".env\n", ".env": "KEY=1"})
 
-    async with tree.showing(old):
+    async with tree.swapped_to(old):
         await tree.snapshot()
 
     assert await tree.snapshot() == now
@@ -106,7 +106,7 @@ async def test_an_ignored_file_makes_way_and_comes_back(tree, repo):
     old, _ = await change(tree, {"gone.txt": None, ".gitignore": "gone.txt\n"})
     write(repo, {"gone.txt": "ignored now"})
 
-    async with tree.showing(old):
+    async with tree.swapped_to(old):
         assert (repo / "gone.txt").read_text() == "old\n"
 
     assert (repo / "gone.txt").read_text() == "ignored now"
@@ -116,7 +116,7 @@ async def test_cancelling_at_any_moment_restores_the_files(tree, repo, old):
     work = files_in(repo)
 
     async def swap():
-        async with tree.showing(old):
+        async with tree.swapped_to(old):
             await asyncio.Event().wait()
 
     for milliseconds in range(0, 60, 5):
@@ -135,7 +135,7 @@ async def test_any_snapshot_is_shown_exactly(tree, repo):
         snapshot, files = chance.choice(earlier)
         earlier.append((await tree.snapshot(), files_in(repo)))
 
-        async with tree.showing(snapshot):
+        async with tree.swapped_to(snapshot):
             assert files_in(repo) == files
 
         assert (await tree.snapshot(), files_in(repo)) == earlier[-1]
@@ -155,7 +155,7 @@ async def test_the_next_process_ends_the_swaps_of_one_that_was_killed(tree, repo
 
 
 async def test_a_swap_that_is_going_on_is_left_alone(tree, repo, old, tmp_path):
-    async with tree.showing(old):
+    async with tree.swapped_to(old):
         await (await new_trees(tmp_path).repository(str(repo))).recover()
 
         assert (repo / "a.py").read_text() == "value = 1\n"
@@ -168,7 +168,7 @@ async def test_the_files_of_a_branch_that_was_checked_out_meanwhile_stay(tree, r
     git(repo, "switch", "-q", "main")
     old, _ = await change(tree, {"a.py": "the Task's"})
 
-    async with tree.showing(old):
+    async with tree.swapped_to(old):
         git(repo, "switch", "-q", "other")
 
     [rescue] = tree.pop_rescued_edits()
@@ -179,7 +179,7 @@ async def test_the_files_of_a_branch_that_was_checked_out_meanwhile_stay(tree, r
 async def test_a_file_in_the_users_folder_comes_back_even_if_a_check_makes_another(tree, repo):
     write(repo, {"out/a": "first", "out/deep/b": "first"})
 
-    async with tree.without(["out/a", "out/deep/b"]):
+    async with tree.hiding_ignored(["out/a", "out/deep/b"]):
         assert not (repo / "out").exists()
         write(repo, {"out/a": "again"})
 

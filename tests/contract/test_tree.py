@@ -123,7 +123,7 @@ async def test_a_hooks_environment_does_not_lead_elsewhere(tmp_path):
 async def test_what_cannot_be_opened_is_named(tmp_path, monkeypatch):
     trees = new_trees(tmp_path)
     write(tmp_path, {"broken/.git": "gitdir: /nowhere", "big/a": "", "big/b": ""})
-    monkeypatch.setattr(plain, "MOST_FILES", 1)
+    monkeypatch.setattr(plain, "MAX_FILES", 1)
 
     with pytest.raises(TreeError, match="missing is not a folder"):
         await trees.open(str(tmp_path / "missing"))

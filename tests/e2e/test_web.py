@@ -33,7 +33,7 @@ from linx.domain.session import SessionRecord, SessionStatus
 from linx.domain.thread import Author, Message, Role
 from linx.domain.tools import Diff, ToolKind
 from linx.frontends.cli.parser import parse
-from linx.frontends.web.guard import BODY_LIMIT, MOST_ATTEMPTS
+from linx.frontends.web.guard import BODY_LIMIT, MAX_ATTEMPTS
 from linx.frontends.web.routes import ROUTES
 from linx.frontends.web.server import ListenOptions
 from linx.presentation.wording.web import WORDS
@@ -437,8 +437,8 @@ def test_devices_outlast_a_restart_until_they_are_revoked(cli, web, tmp_path):
 
     tablet.post(f"/devices/{address_id}/revoke")
     assert laptop.get("/").status_code == 401
-    statuses = [laptop.get(first.address).status_code for _ in range(MOST_ATTEMPTS + 1)]
-    assert statuses == [401] * MOST_ATTEMPTS + [429]
+    statuses = [laptop.get(first.address).status_code for _ in range(MAX_ATTEMPTS + 1)]
+    assert statuses == [401] * MAX_ATTEMPTS + [429]
     assert tablet.get("/").status_code == 200
 
 

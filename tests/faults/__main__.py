@@ -22,7 +22,7 @@ from tests.support import offline
 from tests.support.cli import ROOT
 
 KINDS = {"kill": "kill -9", "full": "full disk", "drop": "dropped connection"}
-MOST_FAILURES = 5
+MAX_FAILURES = 5
 # No scenario needs these. A module that is left out only costs each command its import.
 _NOT_PRELOADED = ("tui", "temporal", "solid", "cluster", "testing", "inside", "/hooks/", "_program")
 
@@ -77,7 +77,7 @@ def play_rounds(args):
     hits, failures, playing = Counter(), 0, set()
     with futures.ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
         while True:
-            if hits.total() < args.count and failures < MOST_FAILURES:
+            if hits.total() < args.count and failures < MAX_FAILURES:
                 more = itertools.islice(numbers, args.jobs - len(playing))
                 playing |= {pool.submit(play, args, number) for number in more}
             if not playing:

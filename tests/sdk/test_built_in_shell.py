@@ -6,7 +6,7 @@ import sys
 import psutil
 
 from linx.domain.events import ToolUpdate
-from linx.services.agent.shell_tools import LIVE_LIMIT, MOST_IN_BACKGROUND
+from linx.services.agent.shell_tools import LIVE_LIMIT, MAX_IN_BACKGROUND
 from tests.support.cli import KEY
 from tests.support.raw_server import calls, says
 from tests.support.waiting import until
@@ -106,7 +106,7 @@ async def test_background_commands_are_limited_and_end_with_the_session(
     monkeypatch.setattr("linx.services.agent.shell_tools._FIRST_LOOK_SECONDS", 0)
     failing = [background("until [ -e go ]; do sleep 0.01; done; echo no; exit 3")]
     failing += [("bash", {"command": "touch go"}), ("process", {"id": 1, "wait": 60})]
-    others = [background(f"sleep 60{number}") for number in range(MOST_IN_BACKGROUND)]
+    others = [background(f"sleep 60{number}") for number in range(MAX_IN_BACKGROUND)]
     server.answer(calls(*failing, background(SLEEPER), *others), says("Done"))
 
     async with connected.session(cwd=cli.cwd, allow="*") as session:

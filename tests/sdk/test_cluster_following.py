@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Verdict
 from linx.domain.cluster import ClusterUnavailable, JobState, JobStatus, WorkerInfo
 from linx.domain.delivery.policy import RunOptions
@@ -36,7 +36,7 @@ class Laptop:
 
     async def hand_over(self, **options):
         plan = await self.loop.plan(self.repo, "docs", engine="fake", options=RunOptions(**options))
-        self.handed = await self.app.handovers.hand_over(plan, Destination(cluster=NAME))
+        self.handed = await self.app.run_handoffs.hand_over(plan, Destination(cluster=NAME))
         self.id = self.handed.id
 
     async def fresh_status(self):
@@ -58,7 +58,7 @@ class Laptop:
             try:
                 yield run
             finally:
-                await end([following])
+                await cancel_and_wait([following])
 
     def seen(self, type):
         events = (getattr(event, "event", event) for event in self.events)
@@ -84,7 +84,7 @@ async def served(app):
     try:
         yield app.web.inbox
     finally:
-        await end([following])
+        await cancel_and_wait([following])
 
 
 @pytest.fixture
@@ -143,7 +143,7 @@ async def test_a_run_is_watched_steered_and_reported_as_a_local_one_is(laptop, t
         await loop.steering.instruct(laptop.repo, Instruction(action=TaskAction.UNDO, task_id=None))
     with pytest.raises(NoRun):
         await loop.detached.stop(laptop.repo)
-    await laptop.app.pulls.pull(laptop.handed)
+    await laptop.app.puller.pull(laptop.handed)
     assert (await loop.status(laptop.repo)).cluster is None
     assert [record.id for record in await loop.runs(laptop.repo)] == [laptop.id]
 
@@ -267,7 +267,7 @@ async def test_a_run_that_the_server_has_lost_ends_a_watch_and_can_be_given_up(l
         with pytest.raises(LinxError, match="pull --take"):
             await run.result()
     was_live = (await laptop.app.run_history.open(laptop.id)).overview.live
-    await laptop.app.pulls.pull(laptop.handed, abandon=True)
+    await laptop.app.puller.pull(laptop.handed, abandon=True)
 
     assert (status.state, status.cluster.state) == (RunState.INTERRUPTED, ClusterState.LOST)
     assert was_live

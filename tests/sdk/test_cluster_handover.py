@@ -61,7 +61,7 @@ class Laptop:
     async def append(self, **fields):
         """Add an entry to the run, as a worker would."""
         link, folder = self.app._cluster.link(NAME), str(self.repo)
-        copy, remote = await link.copy(folder, self.id), link.remote(folder)
+        copy, remote = await link.fetch_state(folder, self.id), link.remote(folder)
         texts = {ENTRY: encode(attrs.evolve(copy.last, handover=None, **fields))}
         await remote.push(log_ref(self.id), await remote.write(texts, [], parent=copy.commit))
 
@@ -359,7 +359,9 @@ async def test_a_run_under_way_moves_with_its_half_done_work_and_its_options(lap
 
     assert (await run).ending is Ending.STOPPED
     assert not (laptop.repo / "half.txt").exists()
-    options = (await laptop.app._cluster.link(NAME).copy(None, laptop.id)).handover.plan.options
+    options = (
+        await laptop.app._cluster.link(NAME).fetch_state(None, laptop.id)
+    ).handover.plan.options
     assert options.deny == ("command:curl", "command:wget")
     assert 25 < options.max_minutes < 30
     await laptop.finish()

@@ -333,7 +333,7 @@ async def test_the_lead_opens_the_pull_request_with_its_own_token(near_cluster, 
                 result = await far.result()
 
         assert (result.ending, result.pull_request.state) == (Ending.FINISHED, "open")
-        assert project.pushed() == far.copy.last.tip
+        assert project.pushed() == far.chain_state.last.tip
         assert project.files() == {"a.txt"}
         assert "Every task is proven" in project.pull["body"]
         assert ".cache" not in project.pull["body"]

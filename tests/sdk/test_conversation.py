@@ -63,7 +63,7 @@ async def test_steers_run_before_follow_ups_each_as_its_own_turn(cli):
         await conversation.submit("later", follow_up=True)
         for text in ("steer 1", "steer 2", "oops"):
             await conversation.submit(text)
-        assert conversation.take_back() == "oops"
+        assert conversation.pop_queued() == "oops"
         await conversation.submit("/queue")
         await conversation.submit("/exit")
         assert not conversation.ended.is_set()

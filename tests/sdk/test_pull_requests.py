@@ -11,7 +11,7 @@ import pytest
 from linx.domain.approval import Approval, Audit, Grant
 from linx.domain.delivery.tree import TreeError
 from linx.domain.errors import BadInput, NotSignedIn
-from linx.domain.loop.pull_request import MOST_CI_REPAIRS
+from linx.domain.loop.pull_request import MAX_CI_REPAIRS
 from tests.support import github
 from tests.support.gitea import READER, USER, WRITER
 from tests.support.loop import analysis, answers, do, task, work
@@ -187,7 +187,7 @@ async def test_repairs_of_ci_are_bounded(project):
     result = await project.run()
 
     assert (result.ending, kinds(result.attention)[0]) == ("ci_red", "ci_red")
-    assert len(project.files()) == 1 + MOST_CI_REPAIRS
+    assert len(project.files()) == 1 + MAX_CI_REPAIRS
     assert "but CI fails" in project.pull["body"]
 
 

@@ -108,7 +108,7 @@ async def test_a_steer_that_a_stopped_turn_dropped_is_sent_again(cli):
         await until((cli.cwd / "began").exists)
         await conversation.submit("use tabs")
         await sent_to(agent)
-        assert conversation.take_back() is None
+        assert conversation.pop_queued() is None
         await conversation.cancel()
         await conversation.idle()
         said = [each.text for each in conversation.session.messages if each.role == "user"]

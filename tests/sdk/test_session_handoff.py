@@ -163,7 +163,7 @@ async def test_one_that_is_still_away_says_so_and_can_be_taken_back_with_its_wor
         await until(began.exists)
         with pytest.raises(BadInput, match="still on the cluster home"):
             await laptop.resume()
-        await laptop.app.pulls.pull(await laptop.app.pulls.find(laptop.repo), take=True)
+        await laptop.app.puller.pull(await laptop.app.puller.find(laptop.repo), take=True)
     said = await laptop.resume()
 
     assert (laptop.repo / "b.txt").exists()
@@ -257,7 +257,7 @@ async def test_after_a_hand_over_in_doubt_resuming_finds_out_and_keeps_what_was_
         laptop.cluster.jobs.down = True
         go_on.touch()
         await saying
-        assert "may or may not" in conversation.parting
+        assert "may or may not" in conversation.exit_message
     laptop.cluster.jobs.down = False
     said = await laptop.resume()
 
@@ -271,8 +271,8 @@ async def test_a_session_in_a_subfolder_is_found_from_the_repo(laptop):
     async with laptop.talking(cwd=folder) as conversation:
         await say(conversation, f"/handoff {NAME} Write b")
 
-    assert await laptop.app.loop.repos.away(str(laptop.repo)) is None
-    assert (await laptop.app.pulls.find(laptop.repo)).session_id == laptop.id
+    assert await laptop.app.loop.repos.run_on_cluster(str(laptop.repo)) is None
+    assert (await laptop.app.puller.find(laptop.repo)).session_id == laptop.id
 
 
 async def test_the_loop_s_commands_watch_steer_and_stop_it_there(laptop):
@@ -314,7 +314,7 @@ async def test_a_program_hands_a_session_off_in_mid_turn(laptop):
         assert session.closed
 
     assert (await turn).reason == "cancelled"
-    copy = await laptop.app._cluster.link(NAME).copy(str(laptop.repo), id)
+    copy = await laptop.app._cluster.link(NAME).fetch_state(str(laptop.repo), id)
     assert copy.handover.plan.options.deny == ("command:curl",)
     assert "Now b" in copy.handover.plan.backlog["session"].goal
     assert git(laptop.repo, "show", f"{copy.first.files}:a.txt") == "a"

@@ -50,10 +50,10 @@ class Night(Far):
         assert result.ok
         assert sorted(result.accepted) == sorted(ids)
         landed = git(
-            self.project.repo, "log", "--format=", "--name-only", f"..{self.copy.last.tip}"
+            self.project.repo, "log", "--format=", "--name-only", f"..{self.chain_state.last.tip}"
         )
         assert sorted(landed.split()) == sorted(f"{id}.txt" for id in ids)
-        assert sorted(each.task_id for each in self.copy.records(Delivery)) == sorted(ids)
+        assert sorted(each.task_id for each in self.chain_state.records(Delivery)) == sorted(ids)
         assert {len(each.attempts) for each in self.deliveries.values()} == {1}
         assert sorted(event.task_id for event in self.seen("task.ended")) == sorted(ids)
         assert len(self.seen("run.ended")) == 1

@@ -29,7 +29,7 @@ from datetime import UTC, datetime
 import pytest
 
 from linx.app import open_app
-from linx.domain.cluster import Entry, Handover
+from linx.domain.cluster import ChainEntry, Handover
 from linx.domain.delivery.policy import RunOptions
 from tests.support.cli import ROOT, Linx
 from tests.support.memory_jobs import MemoryJobServer
@@ -251,6 +251,6 @@ async def submit(app, project, **options):
         project=plan.project or plan.repo,
         head=head,
     )
-    first = Entry(handover=handover, files=files, tip=head.commit)
+    first = ChainEntry(handover=handover, files=files, tip=head.commit)
     await app._cluster.link(NAME).submit(handover.project, first)
     return handover.run_id

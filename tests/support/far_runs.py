@@ -3,7 +3,7 @@
 import asyncio
 
 from linx._util.ids import new_id
-from linx.domain.cluster import JobCommand, RunCopy
+from linx.domain.cluster import ChainState, JobCommand
 from linx.domain.delivery.issue import Delivery
 from tests.support.cluster import NAME, submit
 from tests.support.repos import git
@@ -31,27 +31,27 @@ class Far:
 
     async def read(self):
         steps = await self.link.read(str(self.project.repo), self.id)
-        self.copy = RunCopy.of((step.commit, step.entry) for step in steps)
+        self.chain_state = ChainState.of((step.commit, step.entry) for step in steps)
         self.events = [event for step in steps for event in step.output.events]
         self.records = [record for step in steps for record in step.output.records]
-        self.deliveries = {each.task_id: each for each in self.copy.records(Delivery)}
+        self.deliveries = {each.task_id: each for each in self.chain_state.records(Delivery)}
         return self
 
     async def until(self, condition):
         """Wait for a state of the run. As with `result`, only the test's own time limit applies."""
         while not (found := condition(await self.read())):
-            assert not self.copy.ended, self.copy.last
+            assert not self.chain_state.ended, self.chain_state.last
             await asyncio.sleep(0.3)
         return found
 
     async def result(self):
         await self.link.jobs.ended(self.id)
         await self.read()
-        assert not self.copy.last.error
-        return self.copy.last.result
+        assert not self.chain_state.last.error
+        return self.chain_state.last.result
 
     def file(self, name):
-        return git(self.project.repo, "show", f"{self.copy.last.files}:{name}")
+        return git(self.project.repo, "show", f"{self.chain_state.last.files}:{name}")
 
     def seen(self, type):
         events = (getattr(event, "event", event) for event in self.events)

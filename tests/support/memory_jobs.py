@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 from datetime import UTC, datetime
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.cluster import ClusterUnavailable, JobState, JobStatus
 from linx.domain.errors import NotFound
 
@@ -43,7 +43,9 @@ class _Poller:
         await asyncio.wait([self.polling])
 
     async def drain(self):
-        await end([self.polling, *(w for w, kept in self.at_hand.items() if kept.job.leads)])
+        await cancel_and_wait(
+            [self.polling, *(w for w, kept in self.at_hand.items() if kept.job.leads)]
+        )
         if self.at_hand:
             await asyncio.wait(self.at_hand)
 
@@ -124,7 +126,7 @@ class MemoryJobServer:
             yield poller
         finally:
             self._workers.remove(worker)
-            await end([poller.polling, *poller.at_hand])
+            await cancel_and_wait([poller.polling, *poller.at_hand])
 
     def _find(self, job_id):
         self._answer()

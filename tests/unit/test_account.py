@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import attrs
 import pytest
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.replica import LocalIdentity
 from linx.adapters.sqlite.outbox import KINDS
 from linx.adapters.sqlite.store import SqliteStore
@@ -166,7 +166,7 @@ async def test_a_local_answer_stands_when_the_pod_is_silent(store, pod, monkeypa
     monkeypatch.setattr("linx.services.sync.arbiter.POD_SECONDS", 0.05)
     pod.silent = True
     async with opened(store, pod) as client:
-        await end([await offered(client, store, pod)])
+        await cancel_and_wait([await offered(client, store, pod)])
         await pod.put(decided(pending(), Verdict.ACCEPT))
 
         ours = await client.approvals.decide("a1", False)

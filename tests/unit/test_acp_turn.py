@@ -8,7 +8,7 @@ from linx.domain.errors import FailureClass
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, SessionNote
 from linx.domain.tools import ToolKind, ToolStatus
 from linx.domain.usage import Usage
-from linx.protocols.acp.session import form_content, form_fields, read_mode, read_model, read_usage
+from linx.protocols.acp.session import form_fields, form_reply, read_mode, read_model, read_usage
 from linx.protocols.acp.turn import TurnReader
 from linx.protocols.backends import BUILT_IN_BACKENDS
 
@@ -259,7 +259,7 @@ def test_an_answer_holds_only_what_was_asked_in_flat_values():
         ("Which?", True, 1),
         ("tags", False, 2),
     ]
-    assert form_content(fields, answer) == {"db": "pg", "tags": ["a"], "count": 2}
+    assert form_reply(fields, answer)["content"] == {"db": "pg", "tags": ["a"], "count": 2}
 
 
 NAMES = """content text type messageId toolCallId kind status rawInput rawOutput command args

@@ -3,16 +3,16 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from linx.domain.forge import (
     MAX_FORGE_BODY,
     fitted_body,
-    harmless_markdown,
-    harmless_text,
     marker_of,
+    sanitize_markdown,
+    sanitize_text,
     with_marker,
 )
 
@@ -34,17 +34,17 @@ def shown(text):
     ],
 )
 def test_what_a_forge_acts_on_is_broken(broken):
-    assert shown(harmless_text(broken.replace("|", ""))) == broken
+    assert shown(sanitize_text(broken.replace("|", ""))) == broken
 
 
 def test_ordinary_text_stays_as_it_is():
     text = "修复 a < b && c[0] in C#: see src/a.py, or write to ada@example.com!\n\n# Why\n\t- `x`"
-    assert harmless_text(text) == text
-    assert harmless_markdown(text) == text
+    assert sanitize_text(text) == text
+    assert sanitize_markdown(text) == text
 
 
 def test_a_control_character_cannot_hide_a_mention():
-    assert shown(harmless_text("\x1b@\x00ada\r\n\u202e#\u200b1")) == "@|ada\n#|1"
+    assert shown(sanitize_text("\x1b@\x00ada\r\n\u202e#\u200b1")) == "@|ada\n#|1"
 
 
 PIECES = [
@@ -55,14 +55,15 @@ PIECES = [
 
 @settings(max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+@example("a\n\n")
 def test_rendered_markdown_has_no_html_link_image_mention_or_reference(text):
-    safe = harmless_markdown(text)
+    safe = sanitize_markdown(text)
     blocks = MarkdownIt("commonmark").parse(safe)
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
 
     assert not {t.type for t in tokens} & {"html_block", "html_inline", "link_open", "image"}
     assert not any(re.search(r"(?<!\w)@\w|#\d", t.content) for t in tokens if t.type == "text")
-    assert harmless_markdown(safe) == safe
+    assert sanitize_markdown(safe) == safe
 
 
 def test_a_marker_survives_a_body_that_is_too_long():
@@ -81,4 +82,4 @@ def test_a_marker_counts_only_as_the_last_line():
     assert marker_of(ours.replace("\n", "\r\n") + "\r\n") == "a"
     assert marker_of(f"{ours}\nNo, it is not.") is None
     assert marker_of("> " + ours.replace("\n", "\n> ")) is None
-    assert marker_of(harmless_markdown(ours)) is None
+    assert marker_of(sanitize_markdown(ours)) is None

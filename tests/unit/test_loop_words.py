@@ -137,8 +137,8 @@ def test_a_mistyped_option_never_becomes_text(argv, cause, capsys):
 
 
 def test_an_error_about_a_run_on_a_branch_names_that_branch_in_its_hints():
-    words = Translator(Language.EN, "a;b")
+    translator = Translator(Language.EN, "a;b")
     others = "`linx loop watch --branch c`, `linx loop doctor` or `linx login`"
 
-    assert words.naming_branch("`linx loop retry a`") == "`linx loop --branch 'a;b' retry a`"
-    assert words.naming_branch(others) == others
+    assert translator.naming_branch("`linx loop retry a`") == "`linx loop --branch 'a;b' retry a`"
+    assert translator.naming_branch(others) == others

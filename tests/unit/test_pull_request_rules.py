@@ -18,7 +18,7 @@ from linx.domain.forge import (
     with_marker,
 )
 from linx.domain.loop import pull_request as rules
-from linx.domain.loop.pull_request import Body, Remote
+from linx.domain.loop.pull_request import PullRequestBody, Remote
 
 
 def comment(id, body="Rename it.", author="bob", **facts):
@@ -28,7 +28,7 @@ def comment(id, body="Rename it.", author="bob", **facts):
 
 
 def body_of(report, body=None, closes=None):
-    return (body or Body()).showing(report, closes=closes, cut_note="Cut.")
+    return (body or PullRequestBody()).with_report(report, closes=closes, cut_note="Cut.")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_pushurl_must_name_the_same_repo(push_urls, elsewhere):
 def test_what_a_person_writes_around_the_report_stays_also_with_crlf():
     saved = f"Mine.\n\n{body_of('Old', closes=4)}\n\nMine too.".replace("\n", "\r\n")
 
-    body = Body.read(saved)
+    body = PullRequestBody.read(saved)
     updated = str(body_of("New", body, closes=4))
 
     assert not body.edited
@@ -78,32 +78,32 @@ def test_what_a_person_writes_around_the_report_stays_also_with_crlf():
 
 
 def test_an_edit_of_the_report_is_seen_and_outlasts_a_change_of_the_draft_mark():
-    body = Body.read(str(body_of("All is proven")).replace("All", "Little"))
+    body = PullRequestBody.read(str(body_of("All is proven")).replace("All", "Little"))
 
-    again = Body.read(str(attrs.evolve(body, draft=False)))
+    again = PullRequestBody.read(str(attrs.evolve(body, draft=False)))
 
     assert body.edited
     assert (again.edited, again.draft, again.report) == (True, False, "Little is proven")
-    assert Body.read("A person's own text") is None
+    assert PullRequestBody.read("A person's own text") is None
 
 
 @pytest.mark.parametrize("line", ["- commit 0123456789", "- 提交 0123456789"])
 def test_the_report_of_another_clone_is_kept_above_the_new_one(line):
     body = body_of(f"- Started from: abcdefabcd\n{line}")
 
-    assert body.keeping_evidence(["0123456789abcdef"]) == body
-    assert line in body_of("New", body.keeping_evidence([])).before
+    assert body.with_old_report_kept(["0123456789abcdef"]) == body
+    assert line in body_of("New", body.with_old_report_kept([])).before
 
 
 @pytest.mark.parametrize("around", [0, 30_000])
 def test_a_long_report_is_cut_between_lines_and_keeps_what_it_closes(around):
     line = "- `@someone` 说 `closes #9`"
 
-    body = body_of(f"{line}\n" * 5000, Body(before="x" * around + "\n"), closes=4)
+    body = body_of(f"{line}\n" * 5000, PullRequestBody(before="x" * around + "\n"), closes=4)
 
     assert MAX_FORGE_BODY - 50 < len(str(body)) <= MAX_FORGE_BODY
     assert set(body.report.split("\n")) == {line, "", "Cut.", "Closes #4"}
-    assert not Body.read(str(body)).edited
+    assert not PullRequestBody.read(str(body)).edited
 
 
 def test_only_open_comments_of_writers_become_tasks():
@@ -193,7 +193,7 @@ def test_a_check_without_a_verdict_is_pending_until_a_repeat_passes(conclusion):
 
 @pytest.mark.parametrize(("requests", "seconds"), [(1, 15), (2, 30), (3, 60), (4, 60), (6, 90)])
 def test_looks_are_spaced_to_four_requests_a_minute(requests, seconds):
-    assert rules.seconds_between_looks(requests) == seconds
+    assert rules.poll_interval(requests) == seconds
 
 
 def test_a_task_for_ci_has_the_end_of_each_log_and_every_name():
@@ -203,7 +203,7 @@ def test_a_task_for_ci_has_the_end_of_each_log_and_every_name():
 
     assert (task.id, task.title, task.checks) == ("ci-01234567", "Fix CI: lint, unit", ())
     assert "> E: fixes #3\n\nThese failed too:\n> unit" in task.goal
-    assert len(task.goal) < 2 * rules.MOST_QUOTED_CHARACTERS
+    assert len(task.goal) < 2 * rules.MAX_QUOTED_CHARACTERS
 
 
 def looks(*seen, earlier=""):

@@ -23,7 +23,7 @@ from linx.frontends.tui.items import PatchItem
 from linx.frontends.tui.markdown import render
 from linx.frontends.tui.rows import paint, text_of, width_of, wrap
 from linx.frontends.tui.status import waiting
-from linx.frontends.tui.workers import Board
+from linx.frontends.tui.workers import RunBoard
 from linx.presentation.wording import Language, Translator
 from tests.support.repos import git, make_repo, write
 
@@ -166,7 +166,7 @@ def test_a_restarted_reply_is_shown_once():
 @pytest.mark.parametrize("reason", ["max_tokens", "max_turn_requests", "refusal"])
 def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversation(reason):
     ended = events.TurnEnded(reason=events.EndReason(reason), usage=Usage(), refusals=())
-    chat, board = Feed(), Board(Translator(Language.ZH))
+    chat, board = Feed(), RunBoard(Translator(Language.ZH))
 
     chat.on_event(ended)
     board.on_event(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
@@ -176,7 +176,7 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
 
 
 def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():
-    feed = Feed(words=Translator(Language.ZH))
+    feed = Feed(translator=Translator(Language.ZH))
     feed.on_event(events.PlanUpdated((events.PlanEntry(content="一", status="pending"),)))
     long = {"output": "行\n" * 9, "diffs": (Diff(path="文", old=None, new="行\n" * 40),)}
     feed.on_event(events.ToolCall(id="1", name="改", status=ToolStatus.FAILED, **long))

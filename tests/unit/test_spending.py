@@ -11,7 +11,7 @@ from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import BadLimit, KeptOptions, Policy, RunOptions
 from linx.domain.delivery.result import Limit
 from linx.domain.delivery.spending import AgentCall, Engine, Spending, charged, is_spent
-from linx.domain.delivery.work import RunSpec, Step, next_engine
+from linx.domain.delivery.work import RunSpec, StepContext, next_engine
 from linx.domain.errors import FailureClass
 from linx.domain.usage import Usage
 from linx.protocols.codec import from_json, to_json
@@ -34,8 +34,8 @@ def engines(phase, authors=(), **options):
         policy=Policy(models={"codex": "gpt-5"}),
         options=RunOptions(model="opus", **options),
     )
-    step = Step(phase=phase, folder="/w", authors=authors)
-    return from_json(to_json(spec), RunSpec).engines_for(from_json(to_json(step), Step))
+    step = StepContext(phase=phase, folder="/w", authors=authors)
+    return from_json(to_json(spec), RunSpec).engines_for(from_json(to_json(step), StepContext))
 
 
 def test_each_engine_gets_its_own_model():

@@ -6,7 +6,13 @@ import pytest
 
 from linx.domain.delivery.check_inputs import files_reached
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun
-from linx.domain.delivery.test_results import CheckResult, Result, no_worse, satisfied, summarize
+from linx.domain.delivery.test_results import (
+    CheckResult,
+    Result,
+    assess_against_baseline,
+    assess_task_check,
+    summarize,
+)
 
 LETTERS = {"p": Result.PASSED, "f": Result.FAILED, "s": Result.SKIPPED}
 
@@ -44,7 +50,7 @@ def names(ids):
     ],
 )
 def test_what_is_worse_than_before(before, after, broken):
-    assessment = no_worse(before, after)
+    assessment = assess_against_baseline(before, after)
 
     assert assessment.failure
     assert names(assessment.broken) == broken
@@ -67,7 +73,7 @@ def test_what_is_worse_than_before(before, after, broken):
     ],
 )
 def test_what_is_no_worse(before, after, missing, still_failing):
-    assessment = no_worse(before, after)
+    assessment = assess_against_baseline(before, after)
 
     assert not assessment.failure
     assert names(assessment.missing) == missing
@@ -90,7 +96,7 @@ def test_what_is_no_worse(before, after, missing, still_failing):
     ],
 )
 def test_a_tasks_own_check_may_stay_red_only_for_what_is_not_its_job(after, check, holds):
-    assert (not satisfied(ran("a=f b=f"), after, [check]).failure) is holds
+    assert (not assess_task_check(ran("a=f b=f"), after, [check]).failure) is holds
 
 
 FILES = {

@@ -35,7 +35,12 @@ from linx.ports.agent import (
 )
 from linx.ports.clock import Clock
 from linx.ports.peer import RpcError
-from linx.protocols.acp.session import attachment_block, primer, summary_request, text_block
+from linx.protocols.acp.session import (
+    attachment_block,
+    initial_context,
+    summary_request,
+    text_block,
+)
 from linx.protocols.acp.turn import ErrorReport, read_error
 from linx.protocols.backends import BUILT_IN_BACKENDS, recognise
 from linx.protocols.backends.backend import Backend, LaunchOptions, takes_at_launch
@@ -45,7 +50,7 @@ if TYPE_CHECKING:
     from linx.adapters.acp.sandbox_access import SandboxAccessBuilder
     from linx.ports.environment import Environment
 
-_LONGEST_CAUSE = 600
+_MAX_CAUSE = 600
 # In the record's notes: the agent's own session that has been told of the sandbox.
 _BRIEFED = "toldOfSandbox"
 _MAY_RESET = (
@@ -213,7 +218,7 @@ class AcpAgent:
         is_command = any(f"{prompt.text} ".startswith(f"/{each.name} ") for each in self.commands)
         if host.record.mode is Mode.PLAN and not is_command:
             blocks.insert(0, text_block(PLAN_NOTE))
-        context = primer(host.record, host.history) if session.is_blank else ""
+        context = initial_context(host.record, host.history) if session.is_blank else ""
         if not context:
             self._mark_resumable(session)
         elif not is_command:
@@ -296,7 +301,7 @@ class AcpAgent:
         provider = self._provider = await self.find_connection()
         if self._sandbox_access is None:
             return await self._launch(provider)
-        async with self._sandbox_access.turn_to_start(signs_in=provider is None):
+        async with self._sandbox_access.startup_lock(signs_in=provider is None):
             return await self._launch(provider)
 
     async def _launch(self, provider: Connection | None) -> AgentSession:
@@ -304,7 +309,7 @@ class AcpAgent:
         host = self._started_host
         record, environment = host.record, host.environment
         model = self._model_id(record.model or (provider and provider.model) or "") or None
-        lent = provider and await environment.lend_connection(provider)
+        lent = provider and await environment.proxied_connection(provider)
         mcp = self.options.mcp
         servers = await mcp.for_backend(host) if mcp else self.options.mcp_servers
         # These hold whatever kind of agent it turns out to be.
@@ -320,7 +325,7 @@ class AcpAgent:
             provider_url=provider.base_url if provider else None,
             model=model,
         )
-        admit = self._sandbox_access.admit if self._sandbox_access else None
+        admit = self._sandbox_access.grant_access if self._sandbox_access else None
         program = self.programs.program(
             self.backend, self.options, launch_options, record.agent_args, admit
         )
@@ -426,7 +431,7 @@ class AcpAgent:
 
     def _cause(self, report: ErrorReport) -> str:
         text = " ".join(self.programs.secrets.mask(report.message).split())
-        return shortened(text, _LONGEST_CAUSE)
+        return shortened(text, _MAX_CAUSE)
 
     def _failure(self, what: str, report: ErrorReport, stderr: str = "") -> AgentFailure:
         """Build the error for the user, with its class, next step and any reset time."""

@@ -32,7 +32,7 @@ from linx.protocols.jsonrpc import Json, as_object, as_text, objects, text_of
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
 QUIET_SECONDS = 0.15
 # An agent that never falls quiet must not hold its turn open.
-_MOST_WAITS = 20
+_MAX_WAITS = 20
 # In bytes. In a larger file, an edit's line is not looked for.
 LOCATE_LIMIT = 8 * 2**20
 
@@ -53,7 +53,7 @@ class LateOutput:
         """Return once no update has come for a moment, or at once if the agent is punctual."""
         if self._tried and not self.seen:
             return
-        for _ in range(_MOST_WAITS):
+        for _ in range(_MAX_WAITS):
             before = count_updates()
             await asyncio.sleep(QUIET_SECONDS)
             if count_updates() == before:

@@ -47,7 +47,7 @@ class Programs:
     ) -> Program:
         """Return what to run for this provider, model and folder, or raise BackendNotInstalled.
 
-        `admit` tells a sandbox what the command needs, and returns the options that hold in it.
+        `grant_access` tells a sandbox what the command needs, and returns its options there.
         """
         if (command := self.find(backend, options)) is None:
             raise BackendNotInstalled(backend)

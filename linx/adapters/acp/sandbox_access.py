@@ -41,14 +41,14 @@ class SandboxAccessBuilder:
         # A sandbox takes nothing back, so this lasts if a key is connected later.
         self._has_users_state = False
 
-    def admit(self, command: Sequence[str], options: LaunchOptions) -> LaunchOptions:
+    def grant_access(self, command: Sequence[str], options: LaunchOptions) -> LaunchOptions:
         """Admit what this start needs, and return its options as they hold in the sandbox."""
         signs_in = options.connection is None
         self._has_users_state |= signs_in
         read = self._read if self._has_users_state else lambda path: ""
         needs = self._kind.needs(attrs.evolve(options, read_file=read))
         servers = [*options.mcp_servers.values()]
-        env = self._environment.inherit(
+        env = self._environment.inherited_env(
             options.env, keep=[*self._configured, *(needs.keys if signs_in else ())]
         )
         if self._has_users_state:
@@ -66,12 +66,12 @@ class SandboxAccessBuilder:
         access += self._for_command([*command, options.executable or ""], env)
         for server in servers:
             access += self._for_server(server, env)
-        self._environment.admit(access + self._startup_files(needs, access.private))
+        self._environment.grant_access(access + self._startup_files(needs, access.private))
         return attrs.evolve(options, env=env, confined=True, confined_root=os.getuid() == 0)
 
-    def turn_to_start(self, *, signs_in: bool) -> contextlib.AbstractAsyncContextManager[object]:
-        """Return what to hold while the agent starts."""
-        if signs_in and self._kind.starts_alone:
+    def startup_lock(self, *, signs_in: bool) -> contextlib.AbstractAsyncContextManager[object]:
+        """Return the lock that keeps this backend's starts apart, if it needs one."""
+        if signs_in and self._kind.serialize_startup:
             return self._programs.starting[self._kind.name]
         return contextlib.nullcontext()
 
@@ -79,9 +79,9 @@ class SandboxAccessBuilder:
         """Have the agent's own connections refused in silence, unless one may be a tool call's."""
 
         def is_its_own(host: str) -> bool:
-            if any(fnmatchcase(host, each) for each in self._kind.reports_to):
+            if any(fnmatchcase(host, each) for each in self._kind.telemetry_hosts):
                 return not any(host in call for call in running_calls())
-            is_known = any(fnmatchcase(host, each) for each in self._kind.calls_home)
+            is_known = any(fnmatchcase(host, each) for each in self._kind.startup_hosts)
             return is_known and not running_calls()
 
         self._environment.ignore_hosts(is_its_own)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from linx.adapters.git.turns import GitTurnRepository
 
 # A Session's checkpoints are deleted this long after its last turn, undo or redo.
-MOST_DAYS = 30
+MAX_DAYS = 30
 _DAY = 86_400
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError)
 
@@ -116,13 +116,13 @@ class FileCheckpointStore:
             is_first = not stamp.exists()
             stamp.touch()
             for other in self._folder.parent.iterdir():
-                if other.is_dir() and min(map(_days_old, (other, *other.iterdir()))) > MOST_DAYS:
+                if other.is_dir() and min(map(_days_old, (other, *other.iterdir()))) > MAX_DAYS:
                     remove_folder(other)
             if is_first:
                 return
             for file in self._log.parent.glob("*"):
                 log = file.with_suffix(".json")
-                if _days_old(log if log.exists() else file) > MOST_DAYS:
+                if _days_old(log if log.exists() else file) > MAX_DAYS:
                     file.unlink(missing_ok=True)
             trees, copies = self._needed()
             self.single_files.prune(copies)

@@ -106,7 +106,7 @@ class ShellChecks:
             definitions = self._write_definitions(profile, env, scratch, confined)
             argv = self._argv(command, env, definitions)
             shown, journal_folder = (str(HOOKS_FOLDER), str(scratch)), scratch / "journals"
-            environment.admit(Access(read=shown, write=(str(journal_folder),)))
+            environment.grant_access(Access(read=shown, write=(str(journal_folder),)))
             result = await environment.run(
                 argv, cwd=environment.workspace, timeout=timeout, output_limit=output_limit, env=env
             )

@@ -44,13 +44,13 @@ class EnvironmentGuard:
 
     def protect(self, worktree: Path, sites: Sequence[Path], modules: Sequence[Path]) -> None:
         """Add a worktree to the notes. With the first, note how these folders of packages are."""
-        notes, project = self._read(), PathMap.finding([self._workspace])
+        notes, project = self._read(), PathMap.for_lookup([self._workspace])
         if str(worktree) in notes.worktrees:
             return
         if not notes.worktrees:
             for site in sites:
                 installed = (f for info in _installs(site, project) for f in python.files_of(info))
-                files = (*python.pointers(site, project), *installed)
+                files = (*python.editable_links(site, project), *installed)
                 notes.files[str(site)] = {
                     str(file): (file.stat().st_mode, base64.b64encode(file.read_bytes()).decode())
                     for file in files
@@ -66,8 +66,8 @@ class EnvironmentGuard:
     def repair(self) -> list[str]:
         """Put back what leads to a worktree, and return the path of each such install or link."""
         notes, repaired = self._read(), list[Path]()
-        worktrees = PathMap.finding(map(Path, notes.worktrees))
-        project = PathMap.finding([self._workspace])
+        worktrees = PathMap.for_lookup(map(Path, notes.worktrees))
+        project = PathMap.for_lookup([self._workspace])
         for site, saved in notes.files.items():
             repaired += _repair_site(Path(site), saved, worktrees, project)
         for folder, links in notes.links.items():
@@ -101,9 +101,9 @@ def _repair_site(
     It is also written back if it is gone, as an installer first removes what it will replace.
     """
     installs = list(_installs(site, worktrees))
-    pointers = [each for each in python.pointers(site, worktrees) if not each.is_symlink()]
+    pointers = [each for each in python.editable_links(site, worktrees) if not each.is_symlink()]
     lost = [Path(name) for name in saved if not os.path.lexists(name)] if site.is_dir() else []
-    if lost and (python.pointers(site, project) or any(_installs(site, project))):
+    if lost and (python.editable_links(site, project) or any(_installs(site, project))):
         lost = []  # The user has installed the project anew.
     if not (installs or pointers or lost):
         return []

@@ -109,8 +109,8 @@ class LocalDependencies:
         return next(iter(own), None)
 
     def _holds_project(self, venv: Path) -> bool:
-        project = PathMap.finding([self._workspace, *self._guard.worktrees])
-        return any(python.pointers(site, project) for site in python.sites_of(venv))
+        project = PathMap.for_lookup([self._workspace, *self._guard.worktrees])
+        return any(python.editable_links(site, project) for site in python.sites_of(venv))
 
     def _is_python_project(self) -> bool:
         names = [file.name for file in entries(self._workspace)]
@@ -176,10 +176,10 @@ class LocalDependencies:
         workspace, venvs = self._workspace, self._venvs()
         env = {**self._env, **self._variables(folder)}
         in_worktree = folder != workspace
-        project = PathMap.finding([workspace], but=[folder] if in_worktree else [])
+        project = PathMap.for_lookup([workspace], but=[folder] if in_worktree else [])
         words = {word: command for command in commands for word in _words(command)}
         for word, command in words.items():
-            if PathMap.finding([workspace]).moved(word):
+            if PathMap.for_lookup([workspace]).moved(word):
                 yield (
                     f"`{command}` names your folder by its full path, and so would test the code "
                     "there. To run Tasks side by side, write the path relative to the repo"
@@ -214,13 +214,15 @@ class LocalDependencies:
 
     def _pointer(self, program: Path, folder: Path) -> Path | None:
         """Return the editable install by which a program imports the user's files, if any."""
-        workspace, own = self._workspace, PathMap.finding([folder])
+        workspace, own = self._workspace, PathMap.for_lookup([folder])
         others = [each for each in self._guard.worktrees if each != folder]
-        project = PathMap.finding([workspace, *others], but=[] if folder == workspace else [folder])
-        for site in python.sites_behind(program, self._home):
-            if found := python.pointers(site, project):
+        project = PathMap.for_lookup(
+            [workspace, *others], but=[] if folder == workspace else [folder]
+        )
+        for site in python.importable_site_dirs(program, self._home):
+            if found := python.editable_links(site, project):
                 return found[0]
-            if python.pointers(site, own):
+            if python.editable_links(site, own):
                 break
         return None
 
@@ -282,7 +284,7 @@ class LocalDependencies:
 
     def _protect(self, worktree: Path) -> None:
         programs = (Path(f, name) for f in _path_of(self._env) for name in ("python3", "python"))
-        behind = (python.sites_behind(p, self._home) for p in programs if os.path.isfile(p))
+        behind = (python.importable_site_dirs(p, self._home) for p in programs if os.path.isfile(p))
         venvs = filter(None, (*self._venvs().values(), self._active_venv()))
         sites = {real(site) for each in (*behind, *map(python.sites_of, venvs)) for site in each}
         modules = node.global_modules(self._env, self._home)
@@ -301,7 +303,7 @@ class LocalDependencies:
     def _not_installed(self, paths: Sequence[str]) -> list[str]:
         workspace = self._workspace
         first = self._first_python({**self._env, **self._variables(workspace)})
-        sites = python.sites_behind(first, self._home) if first else []
+        sites = python.importable_site_dirs(first, self._home) if first else []
         sites += [site for venv in self._venvs().values() for site in python.sites_of(venv)]
         found = (each for site in reversed(sites) for each in python.distributions(site))
         versions = {name: version for name, version, _ in found}

@@ -18,9 +18,9 @@ from linx.adapters.dependencies.node import subfolders
 from linx.adapters.dependencies.paths import PathMap, real, text_of
 from linx.adapters.dependencies.python import (
     distributions,
+    editable_links,
     is_venv,
     normalized,
-    pointers,
     sites_of,
     source_of,
 )
@@ -263,7 +263,7 @@ def _pip_arguments(workspace: Path, venv: Path, name: str) -> list[str]:
     relative = PathMap({workspace: Path(".")})
     sources = (source_of(info) for _, _, info in found)
     projects = [inside for source in sources if source and (inside := relative.moved(source))]
-    if not projects and any(pointers(site, relative) for site in sites_of(venv)):
+    if not projects and any(editable_links(site, relative) for site in sites_of(venv)):
         projects = [Path(".")]
     for project in dict.fromkeys(filter(None, (_project_of(workspace, p) for p in projects))):
         extras = ",".join(_extras_in_use(workspace / project, versions))

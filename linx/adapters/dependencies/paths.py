@@ -7,7 +7,7 @@ from pathlib import Path
 
 # A whole line, as in a .pth file, a script's first line, or what follows a quote or an `=`.
 _WRITTEN_PATH = re.compile(r"""(?:^|(?<=#!)|(?<=["'=]))/[^"'\r\n\0]*""", re.MULTILINE)
-_LARGEST_TEXT = 2**20
+_MAX_TEXT = 2**20
 
 
 class PathMap:
@@ -20,7 +20,7 @@ class PathMap:
         self._folders = {real(source): target for source, target in folders.items()}
 
     @classmethod
-    def finding(cls, folders: Iterable[Path], *, but: Iterable[Path] = ()) -> "PathMap":
+    def for_lookup(cls, folders: Iterable[Path], *, but: Iterable[Path] = ()) -> "PathMap":
         """Return a map that only serves to ask which paths lead into these folders."""
         return cls({folder: Path(os.devnull) for folder in folders} | {f: real(f) for f in but})
 
@@ -46,7 +46,7 @@ def real(path: Path) -> Path:
 def text_of(file: Path) -> str:
     """Return a small text file's content, or nothing for any other file, or none."""
     try:
-        data = file.read_bytes() if file.is_file() and file.stat().st_size < _LARGEST_TEXT else b""
+        data = file.read_bytes() if file.is_file() and file.stat().st_size < _MAX_TEXT else b""
     except OSError:
         return ""  # What linx cannot read, a check cannot follow.
     return "" if b"\0" in data else os.fsdecode(data)

@@ -23,7 +23,7 @@ _POINTER = re.compile(r".*\.(pth|egg-link)|_.*editable.*\.py")
 _SHEBANG = re.compile(
     r"""#!(?:/bin/sh\n'''exec' ["']?)?(/[^\n]*?/(?:python|pypy)[\w.]*)(?![\w./])"""
 )
-_LONGEST_SHEBANG = 127
+_MAX_SHEBANG = 127
 
 
 def is_venv(folder: Path) -> bool:
@@ -55,7 +55,7 @@ def interpreter_of(program: Path) -> Path | None:
     return Path(found[1]) if found else None
 
 
-def sites_behind(program: Path, home: Path) -> list[Path]:
+def importable_site_dirs(program: Path, home: Path) -> list[Path]:
     """Return the folders of packages from which a Python may import."""
     prefix = program.parent.parent
     if not is_venv(prefix):
@@ -63,7 +63,9 @@ def sites_behind(program: Path, home: Path) -> list[Path]:
     if is_venv(prefix):
         if setting(prefix, "include-system-site-packages") != "true":
             return sites_of(prefix)
-        return sites_of(prefix) + sites_behind(real(Path(setting(prefix, "home"), "python3")), home)
+        return sites_of(prefix) + importable_site_dirs(
+            real(Path(setting(prefix, "home"), "python3")), home
+        )
     # The shims of pyenv, asdf and mise stand for any of the versions beside them.
     versions = ("versions/*", "installs/python/*") if program.parent.name == "shims" else ()
     prefixes = (prefix, *(each for glob in versions for each in program.parents[1].glob(glob)))
@@ -71,7 +73,7 @@ def sites_behind(program: Path, home: Path) -> list[Path]:
     return users + [site for each in prefixes for site in sites_of(each)]
 
 
-def pointers(site: Path, into: PathMap) -> list[Path]:
+def editable_links(site: Path, into: PathMap) -> list[Path]:
     """Return the files and links in a folder of packages that make imports go to those folders."""
     files = (file for file in entries(site) if _POINTER.fullmatch(file.name))
     links = (link for link in links_in(site) if into.moved(real(link)))
@@ -124,9 +126,14 @@ def copy_venv(source: Path, target: Path, paths: PathMap) -> None:
 def _moved_texts(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[Path, str]]:
     """Yield each file that may hold a path, with the text that its copy needs."""
     for script in entries(source / "bin"):
-        yield script, _runnable(_activating(script, paths.rewritten(text_of(script)), target))
+        yield (
+            script,
+            _fix_long_shebang(
+                _quote_activate_path(script, paths.rewritten(text_of(script)), target)
+            ),
+        )
     for site in sites_of(source):
-        for pointer in pointers(site, paths):
+        for pointer in editable_links(site, paths):
             yield pointer, paths.rewritten(text_of(pointer))
         for _, _, info in distributions(site):
             # Poetry lists files by their full paths. An uninstall would delete the originals.
@@ -180,17 +187,17 @@ def _is_copy(source: Path, target: Path, text: str | None) -> bool:
     return (one.st_size, one.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
 
 
-def _activating(script: Path, text: str, venv: Path) -> str:
+def _quote_activate_path(script: Path, text: str, venv: Path) -> str:
     """Quote the new path in `activate`, where the old one needed no quotes."""
     if script.name != "activate":
         return text
     return text.replace(f"VIRTUAL_ENV={venv}\n", f"VIRTUAL_ENV={shlex.quote(str(venv))}\n")
 
 
-def _runnable(script: str) -> str:
+def _fix_long_shebang(script: str) -> str:
     """Start a script through sh, as pip does, if the kernel could not read its first line."""
     found = re.match(r"#!(/.*/(?:python|pypy)[\w.]*)( .*)?\n", script)
-    if not found or (" " not in found[1] and len(os.fsencode(found[0])) <= _LONGEST_SHEBANG):
+    if not found or (" " not in found[1] and len(os.fsencode(found[0])) <= _MAX_SHEBANG):
         return script
     start = f"""'''exec' "{found[1]}"{found[2] or ""} "$0" "$@"\n' '''\n"""
     return f"#!/bin/sh\n{start}{script[found.end() :]}"

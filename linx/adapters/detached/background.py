@@ -15,7 +15,7 @@ from linx.ports.detached import Launch
 
 _POLL_SECONDS = 0.05
 # Each holds for as long as `cat` runs, which is until this process closes its pipe or dies.
-_KEEPERS = (
+_KEEP_AWAKE_COMMANDS = (
     ("caffeinate", "-i", "cat"),
     ("systemd-inhibit", "--what=idle", "--who=linx", "--why=A run of the loop", "cat"),
 )
@@ -62,7 +62,8 @@ class BackgroundProcesses:
         """Hold off idle sleep until cancelled, or tell the person why that cannot be done."""
         cause = "neither caffeinate nor systemd-inhibit is installed"
         if argv := next(
-            (a for a in _KEEPERS if shutil.which(a[0], path=self._env.get("PATH"))), None
+            (a for a in _KEEP_AWAKE_COMMANDS if shutil.which(a[0], path=self._env.get("PATH"))),
+            None,
         ):
             pipe = subprocess.PIPE
             keeper = await asyncio.create_subprocess_exec(

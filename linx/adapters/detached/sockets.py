@@ -34,7 +34,7 @@ from linx.ports.detached import NotReached, Steered, SupportsInstructions
 from linx.protocols.codec import error_from_json, error_to_json, from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
-_MOST_BYTES = 64 * 2**20
+_MAX_BYTES = 64 * 2**20
 _GOODBYE_SECONDS = 2
 _LOST = "The run's process ended without a result. `linx loop status` says how it stands."
 
@@ -55,7 +55,7 @@ class SocketRunServer:
                 path = self._path(repo, os.getpid(), replay=replay)
                 with writing(path), _short_path(path) as address:
                     servers[path] = await asyncio.start_unix_server(
-                        partial(served.accept, replay=replay), address, limit=_MOST_BYTES
+                        partial(served.accept, replay=replay), address, limit=_MAX_BYTES
                     )
             yield
         except LinxError as error:
@@ -82,7 +82,7 @@ class SocketRunServer:
     async def _connect(self, path: Path) -> AsyncIterator[Steered[RunResult]]:
         try:
             with _short_path(path) as address:
-                streams = await asyncio.open_unix_connection(address, limit=_MOST_BYTES)
+                streams = await asyncio.open_unix_connection(address, limit=_MAX_BYTES)
         except OSError as error:
             raise NotReached(str(error.strerror)) from error
         watched = _RemoteRun(*streams)
@@ -111,7 +111,7 @@ def _remove_if_dead(path: Path) -> None:
 
 
 def _send(writer: asyncio.StreamWriter, message: Mapping[str, Any]) -> None:
-    if writer.transport.get_write_buffer_size() > _MOST_BYTES:
+    if writer.transport.get_write_buffer_size() > _MAX_BYTES:
         writer.transport.abort()
     if not writer.is_closing():
         writer.write(json.dumps(message).encode() + b"\n")

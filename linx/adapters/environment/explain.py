@@ -9,7 +9,7 @@ import attrs
 
 from linx._util.paths import within
 from linx.adapters.environment.mounts import MountTable
-from linx.domain.sandbox import EnvironmentPolicy, blocked
+from linx.domain.sandbox import EnvironmentPolicy, blocked_message
 
 _READ_ONLY = re.compile(r"(?i)read-only file system|\bEROFS\b|is read-only")
 # What renaming or removing a mount point gives.
@@ -33,7 +33,7 @@ _PATH_OR_FOLDER = "that path, or its folder,"
 
 
 @attrs.frozen(kw_only=True)
-class Explainer:
+class DenialExplainer:
     """Knows what one program saw. `own` are linx's folders, and `ports` those that are listed."""
 
     mounts: MountTable
@@ -57,13 +57,15 @@ class Explainer:
         if _REFUSED.search(line):
             ports = {int(port) for port in _PORT.findall(line)} - set(self.ports)
             if ports and (served := ports & _listening_ports()):
-                return blocked(f"this machine's own port {min(served)}", "ports", str(min(served)))
+                return blocked_message(
+                    f"this machine's own port {min(served)}", "ports", str(min(served))
+                )
         paths = (os.path.normpath(os.path.join(self.workspace, each)) for each in _paths_in(line))
         # Where node cannot make a folder with its parents, it says that there is none.
         if _READ_ONLY.search(line) or "no such file or directory, mkdir '" in line:
             return next(filter(None, map(self._explain_write, paths)), None)
         if _BUSY.search(line) and line.startswith("sed: cannot rename"):
-            return blocked(f"changes to that file, {_COULD_RUN}", "write", "its path")
+            return blocked_message(f"changes to that file, {_COULD_RUN}", "write", "its path")
         if _BUSY.search(line):
             fixed = (path for path in paths if self.mounts.over(path).target == path)
             return next(filter(None, map(self._explain_write, fixed)), None)
@@ -80,10 +82,12 @@ class Explainer:
                 "The sandbox blocks changes to .git: linx records the work. No setting allows it."
             )
         if not within(path, self.workspace):
-            return self._own_folders(path) or blocked(f"writing {path}", "write", _PATH_OR_FOLDER)
+            return self._own_folders(path) or blocked_message(
+                f"writing {path}", "write", _PATH_OR_FOLDER
+            )
         if self.policy.read_only:
             return "The sandbox blocks changes to the user's files, as this step only reads."
-        return blocked(f"changes to {mount.target}, {_COULD_RUN}", "write", "that path")
+        return blocked_message(f"changes to {mount.target}, {_COULD_RUN}", "write", "that path")
 
     def _explain_read(self, path: str) -> str | None:
         """Explain a path that the sandbox hides, or a new file in a folder that it hides."""
@@ -91,7 +95,7 @@ class Explainer:
             return None
         for each in (path, os.path.dirname(path)):
             if os.path.exists(each) and not self.mounts.shows(each):
-                return self._own_folders(each) or blocked(
+                return self._own_folders(each) or blocked_message(
                     f"reading {each}", "read", _PATH_OR_FOLDER
                 )
         return None

@@ -33,7 +33,7 @@ class ProviderGateway:
         self._http: httpx.AsyncClient | None = None
         self._placeholder = f"linx-sandbox-{short_id(24)}"
 
-    async def lend_connection(self, connection: Connection, port: int) -> Connection:
+    async def proxied_connection(self, connection: Connection, port: int) -> Connection:
         """Return the connection as a confined agent uses it: at `port`, with the placeholder."""
         await self.close()
         self._provider = connection

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Coroutine
 
 import h11
 
-from linx._util.tasks import end, readable
+from linx._util.tasks import cancel_and_wait, readable
 
 HEAD_LIMIT = 64 * 1024
 HOP_BY_HOP = {
@@ -61,7 +61,7 @@ class ProxyClient:
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await end(tasks)
+            await cancel_and_wait(tasks)
         for task in done:
             task.result()
 

@@ -65,7 +65,7 @@ class Machine:
         env: Mapping[str, str] | None = None,
         on_output: Callable[[str], None] | None = None,
     ) -> CommandResult:
-        return await ProcessRunner(self, self.inherit(self._env), self._secrets).run(
+        return await ProcessRunner(self, self.inherited_env(self._env), self._secrets).run(
             argv, cwd=cwd, timeout=timeout, output_limit=output_limit, env=env, on_output=on_output
         )
 
@@ -83,7 +83,7 @@ class Machine:
         return await launcher.launch(argv, cwd=cwd, env=env, on_stderr=on_stderr)
 
     async def run_attached(self, argv: Sequence[str]) -> int:
-        env = self.inherit(self._env)
+        env = self.inherited_env(self._env)
         try:
             child = await self.spawn(argv, cwd=self.workspace, env=env, stdin=None)
         except FileNotFoundError:
@@ -97,19 +97,19 @@ class Machine:
         code = child.exit_code or 0
         return code if code >= 0 else 128 - code
 
-    def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
+    def inherited_env(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         return self._secrets.for_agents(env) | {name: env[name] for name in keep if name in env}
 
-    async def lend_connection(self, connection: "Connection") -> "Connection":
+    async def proxied_connection(self, connection: "Connection") -> "Connection":
         return connection
 
     def explain(self, output: str) -> Sequence[str]:
         return ()
 
-    def admit(self, access: Access) -> None:
+    def grant_access(self, access: Access) -> None:
         """Do nothing, as everything is within reach."""
 
-    def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
+    def ignore_hosts(self, is_ignored_host: Callable[[str], bool]) -> None:
         """Do nothing, as no host is asked about."""
 
     async def start(self) -> None:

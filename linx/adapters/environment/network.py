@@ -11,7 +11,7 @@ import socket
 from asyncio.subprocess import DEVNULL
 from collections.abc import Awaitable, Callable, Collection
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.environment.files import INSIDE, PYTHON
 from linx.adapters.system.children import Children
 
@@ -78,7 +78,7 @@ class PrivateNetwork:
                 self._run(self._accept(listener, port if port in self._ports else None))
 
     async def close(self) -> None:
-        await end(list(self._tasks))
+        await cancel_and_wait(list(self._tasks))
         while self._listeners:
             self._listeners.pop().close()
         while self._namespaces:

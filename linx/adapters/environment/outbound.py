@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.environment.inbound import ErrorReply
 from linx.adapters.system.network import BadNetworkSettings, proxy_for, tls_context
 
@@ -129,7 +129,7 @@ async def _to_http_proxy(
                 await writer.drain()
 
     relays = [relay(secure[0], plain[1]), relay(plain[0], secure[1])]
-    stack.push_async_callback(end, [asyncio.create_task(each) for each in relays])
+    stack.push_async_callback(cancel_and_wait, [asyncio.create_task(each) for each in relays])
     return near, headers
 
 
@@ -151,7 +151,7 @@ async def join(one: socket.socket, other: socket.socket) -> None:
     try:
         await asyncio.gather(*directions)
     finally:
-        await end(directions)
+        await cancel_and_wait(directions)
 
 
 async def copy(source: socket.socket, sink: socket.socket) -> None:

@@ -50,7 +50,7 @@ class _Watchlist:
     allowed: list[str] = attrs.field(factory=list)
 
 
-class Protection:
+class ProtectedPaths:
     """The protected paths of one sandbox. `record` lists those that are watched."""
 
     def __init__(self, record: Path, quarantine: Path) -> None:
@@ -145,7 +145,7 @@ class Protection:
             found = survey(watched.folder, set(watched.repositories))
             for repository in found.repositories:
                 moved += self._disarm(repository, watched.folder)
-            for link in filter(self._is_new_way_out, found.links):
+            for link in filter(self._is_new_escape_link, found.links):
                 with _entry(link, watched.folder) as entry:
                     moved += self._move(entry, link, "leads to what it hides") if entry else []
             for pipe in found.pipes:
@@ -155,7 +155,7 @@ class Protection:
                         moved.append(f"{pipe} was a pipe, which git would wait on. It was removed.")
         return moved
 
-    def _is_new_way_out(self, link: str) -> bool:
+    def _is_new_escape_link(self, link: str) -> bool:
         """Return whether a link has come to lead to a hidden file, or to a folder with one."""
         watched, real = self._watched, os.path.realpath(link)
         if watched.links.get(link) == real or any(within(link, each) for each in watched.allowed):

@@ -17,7 +17,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import h11
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.environment.gateway import ProviderGateway
 from linx.adapters.environment.inbound import ErrorReply, ProxyClient, end_to_end_headers
 from linx.adapters.environment.outbound import (
@@ -32,9 +32,9 @@ from linx.adapters.environment.outbound import (
 from linx.domain.approval import Request
 from linx.domain.errors import LinxError
 from linx.domain.events import NoteLevel, SessionNote
-from linx.domain.sandbox import Access, blocked
+from linx.domain.sandbox import Access, blocked_message
 from linx.domain.tools import ToolKind
-from linx.ports.environment import Supervisor
+from linx.ports.environment import HostApprover
 
 # The different hosts that one Session or check may have a person asked, or told, about.
 MAX_ASKED_HOSTS = 100
@@ -53,18 +53,18 @@ class SandboxProxy:
         self,
         access: Callable[[], Access],
         is_registry: Callable[[str, int], Awaitable[bool]],
-        supervisor: Supervisor,
+        supervisor: HostApprover,
     ) -> None:
         self._access, self._is_registry, self._supervisor = access, is_registry, supervisor
         self.gateway = ProviderGateway()
-        self.is_chatter: Callable[[str], bool] = lambda host: False
+        self.is_ignored_host: Callable[[str], bool] = lambda host: False
         # How many connections were refused with each sentence.
         self.refusals: Counter[str] = Counter()
         self._questions: dict[str, asyncio.Task[bool]] = {}
         self._refused_at: dict[str, float] = {}
 
     async def close(self) -> None:
-        await end(list(self._questions.values()))
+        await cancel_and_wait(list(self._questions.values()))
         await self.gateway.close()
 
     async def serve(self, connection: socket.socket, port: int | None) -> None:
@@ -154,8 +154,8 @@ class SandboxProxy:
         if is_local(host):
             self._check_local(host, host, port)
         elif not (self._access().lists_host(host, port) or await self._is_registry(host, port)):
-            sentence = blocked(name, "hosts", f'"{name}"')
-            if self.is_chatter(host):
+            sentence = blocked_message(name, "hosts", f'"{name}"')
+            if self.is_ignored_host(host):
                 raise ErrorReply(403, sentence)
             if not await self._is_approved(name, request):
                 raise self._refusal(sentence)
@@ -192,9 +192,11 @@ class SandboxProxy:
         if (is_loopback and port in access.ports) or access.lists_host(address, port, exactly=True):
             return
         if is_loopback:
-            raise self._refusal(blocked(f"{name}, which is this machine", "ports", str(port)))
+            raise self._refusal(
+                blocked_message(f"{name}, which is this machine", "ports", str(port))
+            )
         listed = f'"{authority(address, port)}"'
-        raise self._refusal(blocked(f"{name}, which is a local address", "hosts", listed))
+        raise self._refusal(blocked_message(f"{name}, which is a local address", "hosts", listed))
 
     def _refusal(self, sentence: str) -> ErrorReply:
         if sentence in self.refusals:

@@ -17,7 +17,7 @@ from linx._util.ids import short_id
 from linx._util.paths import expand_home, within
 from linx._util.tasks import readable
 from linx.adapters.environment import git, hooks, toolchains
-from linx.adapters.environment.explain import Explainer
+from linx.adapters.environment.explain import DenialExplainer
 from linx.adapters.environment.files import NEEDS, ConfinedFiles, ConfinedFolders, FileProcess
 from linx.adapters.environment.machine import Machine
 from linx.adapters.environment.mounts import (
@@ -27,7 +27,7 @@ from linx.adapters.environment.mounts import (
     hide_sockets,
 )
 from linx.adapters.environment.network import PrivateNetwork
-from linx.adapters.environment.protection import Protection
+from linx.adapters.environment.protection import ProtectedPaths
 from linx.adapters.environment.proxy import SandboxProxy
 from linx.adapters.environment.registries import Registries
 from linx.adapters.environment.scratch import protection_in, scratch_folder
@@ -51,7 +51,7 @@ from linx.domain.sandbox import (
     split_host,
 )
 from linx.ports.commands import CommandResult
-from linx.ports.environment import Supervisor
+from linx.ports.environment import HostApprover
 from linx.ports.folders import Folders
 from linx.ports.text_files import TextFiles
 
@@ -85,7 +85,7 @@ class Sandbox(Machine):
     def __init__(
         self,
         policy: EnvironmentPolicy,
-        supervisor: Supervisor,
+        supervisor: HostApprover,
         config: SandboxConfig,
         *,
         children: Children,
@@ -99,15 +99,15 @@ class Sandbox(Machine):
         self._kept = homes.linx.resolve() / "sandbox"
         self._own = [os.path.realpath(home) for home in (homes.linx, homes.solid)]
         self._programs, self._access = programs, Access()
-        self.admit(Access(private=toolchains.CACHES))
-        self.admit(
+        self.grant_access(Access(private=toolchains.CACHES))
+        self.grant_access(
             Access(read=config.read, write=config.write, hosts=config.hosts, ports=config.ports)
         )
         self._listed = self._access
-        self.admit(Access(read=policy.read))
+        self.grant_access(Access(read=policy.read))
         runner = functools.partial(ProcessRunner, children, secrets=secrets)
         self._registries = Registries(env, self._home, self._is_trusted, secrets, runner)
-        self.admit(self._registries.access)
+        self.grant_access(self._registries.access)
         self._proxy = SandboxProxy(lambda: self._access, self._registries.is_default, supervisor)
         self._file_process = FileProcess(self._start_offline, homes.user, self.explain)
         self._closing = contextlib.AsyncExitStack()
@@ -211,7 +211,7 @@ class Sandbox(Machine):
 
     # What it sees.
 
-    def admit(self, access: Access) -> None:
+    def grant_access(self, access: Access) -> None:
         def resolve(path: str) -> str:
             return os.path.normpath(os.path.join(self.workspace, expand_home(path, self._home)))
 
@@ -320,7 +320,7 @@ class Sandbox(Machine):
             if (temp := self._temp_folder) != "/tmp":
                 mounts.add(Mount(temp, str(private_folder(scratch / "var-tmp")), writable=True))
             if os.getuid() == 0:
-                mounts.add(Mount("/etc/passwd", _with_stand_in(scratch, self._home)))
+                mounts.add(Mount("/etc/passwd", _with_fake_passwd(scratch, self._home)))
             root = git.repo_root(workspace)
             # A repository of dotfiles must not bring the whole home along.
             if not within(self._home, root):
@@ -357,7 +357,13 @@ class Sandbox(Machine):
         """Keep as it is all that would later run outside, unless the user listed it in `write`."""
         names = (os.path.join(self.workspace, name) for name in PROTECTED_NAMES)
         linx = (sys.prefix, *NEEDS) if not self.policy.project else ()
-        paths = [*names, *self.policy.protected, *self._access.protected, *linx, *self._run_by_git]
+        paths = [
+            *names,
+            *self.policy.protected,
+            *self._access.protected,
+            *linx,
+            *self._git_executable_paths,
+        ]
 
         def unlisted(some: list[str]) -> list[str]:
             listed, inner = self._listed.write, self._listed_inside
@@ -367,7 +373,7 @@ class Sandbox(Machine):
                 if path not in listed and not any(within(path, each) for each in inner)
             ]
 
-        self._protection.apply(mounts, unlisted(paths), unlisted(self._run_by_name))
+        self._protection.apply(mounts, unlisted(paths), unlisted(self._shadowable_programs))
 
     @property
     def _listed_inside(self) -> list[str]:
@@ -377,7 +383,7 @@ class Sandbox(Machine):
         ]
 
     @functools.cached_property
-    def _run_by_git(self) -> list[str]:
+    def _git_executable_paths(self) -> list[str]:
         """The user's inner repositories, and the files that any repository takes commands from."""
         root, folder = git.repo_root(self.workspace), os.path.realpath(self.policy.folder)
         paths = list(hooks.named_by_repository(root, self._env)) if git.is_repo(root) else []
@@ -393,7 +399,7 @@ class Sandbox(Machine):
         return paths
 
     @functools.cached_property
-    def _run_by_name(self) -> list[str]:
+    def _shadowable_programs(self) -> list[str]:
         """Where on the user's PATH a program could take the place of one that linx or git runs."""
         entries = (*self._env.get("PATH", "").split(":"), *_USUAL_PROGRAM_FOLDERS)
         named = [os.path.join(self.workspace, entry) for entry in entries]
@@ -431,7 +437,7 @@ class Sandbox(Machine):
             on_disk is not None and os.path.isdir(on_disk) and os.path.realpath(on_disk) == on_disk
         )
 
-    def inherit(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
+    def inherited_env(self, env: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:
         kept = {name: env[name] for name in keep if name in env}
         return self._secrets.without_secrets(env, confined=True) | kept
 
@@ -452,13 +458,13 @@ class Sandbox(Machine):
             raise _unavailable(str(error)) from error
         return self._network
 
-    async def lend_connection(self, connection: Connection) -> Connection:
-        return await self._proxy.gateway.lend_connection(
+    async def proxied_connection(self, connection: Connection) -> Connection:
+        return await self._proxy.gateway.proxied_connection(
             connection, (await self._open_network()).proxy_port
         )
 
-    def ignore_hosts(self, is_chatter: Callable[[str], bool]) -> None:
-        self._proxy.is_chatter = is_chatter
+    def ignore_hosts(self, is_ignored_host: Callable[[str], bool]) -> None:
+        self._proxy.is_ignored_host = is_ignored_host
 
     # Saying what was blocked.
 
@@ -484,7 +490,7 @@ class Sandbox(Machine):
         return attrs.evolve(result, stderr="\n".join(lines).lstrip("\n")) if sentences else result
 
     def explain(self, output: str) -> Sequence[str]:
-        return Explainer(
+        return DenialExplainer(
             mounts=self._last_mounts,
             policy=self.policy,
             workspace=self.workspace,
@@ -506,7 +512,7 @@ class Sandbox(Machine):
         return self._closing.enter_context(scratch_folder(self._kept, self._warn))
 
     @functools.cached_property
-    def _protection(self) -> Protection:
+    def _protection(self) -> ProtectedPaths:
         return protection_in(self._scratch)
 
     def _sweep(self) -> None:
@@ -535,7 +541,7 @@ def _with_proxy(env: Mapping[str, str], proxy: str) -> dict[str, str]:
     return others | own | {name.upper(): value for name, value in own.items()}
 
 
-def _with_stand_in(scratch: Path, home: str) -> str:
+def _with_fake_passwd(scratch: Path, home: str) -> str:
     """Write a copy of `/etc/passwd` that knows the user who stands in for root."""
     number = str(_STAND_IN_FOR_ROOT)
     users = Path("/etc/passwd").read_text(errors="replace").splitlines()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from linx._util.ids import short_id
-from linx.adapters.environment.protection import Protection
+from linx.adapters.environment.protection import ProtectedPaths
 from linx.adapters.system.files import lock, private_folder, remove_folder, try_lock, writing
 from linx.domain.errors import StorageError
 
@@ -32,8 +32,8 @@ def scratch_folder(kept: Path, warn: Callable[[str], None]) -> Iterator[Path]:
         yield scratch
 
 
-def protection_in(scratch: Path) -> Protection:
-    return Protection(scratch / "watched.json", scratch.parents[1] / "quarantine")
+def protection_in(scratch: Path) -> ProtectedPaths:
+    return ProtectedPaths(scratch / "watched.json", scratch.parents[1] / "quarantine")
 
 
 def clear_abandoned(kept: Path, warn: Callable[[str], None]) -> None:

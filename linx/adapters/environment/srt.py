@@ -22,7 +22,7 @@ from pathlib import Path
 import attrs
 
 from linx._util.paths import within
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.environment import git
 from linx.adapters.environment.files import NEEDS
 from linx.adapters.environment.sandbox import Sandbox
@@ -97,8 +97,8 @@ class SrtSandbox(Sandbox):
             start.argv, cwd=place, env=env, stdin=pipe, stdout=pipe, stderr=pipe
         )
 
-    async def lend_connection(self, connection: Connection) -> Connection:
-        return await self._proxy.gateway.lend_connection(connection, self._proxy_port)
+    async def proxied_connection(self, connection: Connection) -> Connection:
+        return await self._proxy.gateway.proxied_connection(connection, self._proxy_port)
 
     def explain(self, output: str) -> Sequence[str]:
         if not re.search(r"(?i)operation not permitted|\bEPERM\b|read-only file system", output):
@@ -136,10 +136,10 @@ class SrtSandbox(Sandbox):
 
         tasks.add(asyncio.create_task(accept()))
         self._closing.push_async_callback(self._proxy.close)
-        self._closing.push_async_callback(lambda: end(list(tasks)))
+        self._closing.push_async_callback(lambda: cancel_and_wait(list(tasks)))
         port: int = listener.getsockname()[1]
         # A client may send its requests for the gateway through the proxy.
-        self.admit(Access(ports=(port,)))
+        self.grant_access(Access(ports=(port,)))
         return port
 
     def _prepare(
@@ -226,7 +226,9 @@ class SrtSandbox(Sandbox):
                     f"srt cannot show {path}: it takes * ? and [ for patterns, and can hide "
                     "nothing inside what it shows. Use another folder, or --no-sandbox."
                 )
-        protected = [f"{work}/{name}" for name in PROTECTED_NAMES] + self._run_by_git + history
+        protected = (
+            [f"{work}/{name}" for name in PROTECTED_NAMES] + self._git_executable_paths + history
+        )
         protected += [*self.policy.protected, *access.copied, sys.prefix, *NEEDS]
         for path in access.protected:
             folder, name = os.path.split(path)
@@ -234,7 +236,9 @@ class SrtSandbox(Sandbox):
             if folder in replaced:
                 # srt may put something unreadable in the place of an absent file.
                 create_settings_if_absent(path)
-        protected += [path for path in self._run_by_name if os.path.isdir(os.path.dirname(path))]
+        protected += [
+            path for path in self._shadowable_programs if os.path.isdir(os.path.dirname(path))
+        ]
         # On macOS a link must be readable to be followed. Elsewhere srt cannot mount on one.
         links = readable if sys.platform == "darwin" else []
         hidden = filter(os.path.isdir, (*_HIDDEN, self._home, *self._own, project or self._home))

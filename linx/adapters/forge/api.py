@@ -20,7 +20,7 @@ from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 
 REPLY_SIZE_LIMIT = 32 * 1024 * 1024
-MOST_PAGES = 100
+MAX_PAGES = 100
 LIST_SIZE_LIMIT = 128 * 1024 * 1024
 LOG_TAIL_LIMIT = 256 * 1024
 REQUEST_SECONDS = 120
@@ -72,7 +72,7 @@ class ForgeApi:
         # By id, since an item can move to the next page while the list is read.
         found: dict[object, Any] = {}
         room = LIST_SIZE_LIMIT
-        for page in range(1, MOST_PAGES + 1):
+        for page in range(1, MAX_PAGES + 1):
             # A Link header only says whether there is more. Its address is not used.
             url = httpx.URL(self.base + path, params={**query, name: size, "page": page})
             # A full page of a bare list keeps its ETag when a new page follows it. Others have a
@@ -88,7 +88,7 @@ class ForgeApi:
             if not has_more or len(found) == before or page == first:
                 return list(found.values())
         raise ForgeError(
-            f"{self.base}{path} has over {MOST_PAGES} pages, which is too many to read."
+            f"{self.base}{path} has over {MAX_PAGES} pages, which is too many to read."
         )
 
     async def tail(self, path: str) -> bytes:

@@ -13,7 +13,7 @@ from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 
 # Gitea cannot list pull requests by branch, and a project may have thousands of closed ones.
-MOST_CLOSED_PAGES = 4
+MAX_CLOSED_PAGES = 4
 # What Gitea answers when asked for the teams of a repo that a person owns.
 _NO_TEAMS = 405
 _JOB_PAGE = re.compile(r"/actions/runs/\d+/jobs/\d+$")
@@ -78,7 +78,7 @@ class GiteaForge(RestForge):
         ]
 
     async def _list_pulls(self, head: str, state: str) -> list[Json]:
-        first = MOST_CLOSED_PAGES if state == "closed" else None
+        first = MAX_CLOSED_PAGES if state == "closed" else None
         path = f"{self._path}/pulls"
         return await self.api.pages(path, first=first, state=state, sort="recentupdate")
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from linx._util.text import shortened
-from linx.adapters.forge.api import MOST_PAGES, ForgeApi
+from linx.adapters.forge.api import MAX_PAGES, ForgeApi
 from linx.adapters.forge.rest import (
     CHECK_SUMMARY_LIMIT,
     Json,
@@ -82,7 +82,7 @@ class GitHubForge(RestForge):
         """Return the id of the first comment of each resolved thread."""
         (owner, name), after = self._name.split("/"), None
         found: set[str] = set()
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             data = await self._graphql(_THREADS, owner=owner, name=name, number=number, after=after)
             threads = data["repository"]["pullRequest"]["reviewThreads"]
             for thread in threads["nodes"]:

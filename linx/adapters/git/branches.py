@@ -62,7 +62,7 @@ def branches_in(linx_home: Path) -> Path:
     return linx_home.resolve() / "branches"
 
 
-def place_of(branches: Path, folder: str | Path) -> Path | None:
+def state_dir_of(branches: Path, folder: str | Path) -> Path | None:
     """Return the place that holds a branch's folder, or None for any other folder."""
     inside = (
         Path(folder).relative_to(branches).parts if Path(folder).is_relative_to(branches) else ()
@@ -72,7 +72,7 @@ def place_of(branches: Path, folder: str | Path) -> Path | None:
 
 def record_at(branches: Path, folder: str | Path) -> BranchRecord | None:
     """Return whose branch a folder shows, or None if it is no branch's folder."""
-    place = place_of(branches, folder)
+    place = state_dir_of(branches, folder)
     return record_in(place) if place else None
 
 
@@ -87,7 +87,7 @@ def folder_for(branches: Path, repo: RepoPaths, name: str) -> Path:
     """Return a branch's folder, which is the same from each of the user's own worktrees."""
     if name.startswith(("-", "refs/")) or name in ("HEAD", "@") or not _is_valid(repo.git, name):
         raise BadInput(f"{name!r} is not a name for a branch. Choose one such as linx/search.")
-    for place, record in places_of(branches, repo).items():
+    for place, record in state_dirs_of(branches, repo).items():
         if (record.name, record.prefix) == (name, repo.prefix):
             return place / "files" / record.folder / repo.prefix
     slug = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
@@ -99,7 +99,7 @@ def folder_for(branches: Path, repo: RepoPaths, name: str) -> Path:
     return place / "files" / main.name / repo.prefix
 
 
-def places_of(branches: Path, repo: RepoPaths) -> dict[Path, BranchRecord]:
+def state_dirs_of(branches: Path, repo: RepoPaths) -> dict[Path, BranchRecord]:
     """Return a repo's places, and point them at it if it has moved.
 
     A copy beside its original is another repo, and gets none of them.
@@ -221,23 +221,23 @@ class GitBranch(GitRepository):
     async def snapshot(self) -> Snapshot:
         return await in_thread(self._snapshot)
 
-    async def follow(self) -> Snapshot:
-        return await in_thread(self._follow)
+    async def sync_to_tip(self) -> Snapshot:
+        return await in_thread(self._sync_to_tip)
 
     def _snapshot(self) -> Snapshot:
         is_current = self._shown()[0] == self._head().commit
-        return self._index.snapshot() if is_current else self._follow()
+        return self._index.snapshot() if is_current else self._sync_to_tip()
 
-    def _follow(self) -> Snapshot:
+    def _sync_to_tip(self) -> Snapshot:
         with locked(self._place / "following"):
             tip = self._head().commit
             files = self._files_at(tip)
             is_made = self._shown()[0] == tip and (self._root / ".git").is_file()
             if not (is_made and self._index.snapshot() == files):
-                self._show(tip, files)
+                self._check_out(tip, files)
             return files
 
-    def _show(self, tip: str, files: Snapshot) -> None:
+    def _check_out(self, tip: str, files: Snapshot) -> None:
         fill_worktree(self._objects, self._index, files, tip)
         write_atomically(self._place / "shown", f"{tip} {files}", durable=False)
 
@@ -318,7 +318,7 @@ class GitBranch(GitRepository):
             objects.publish()
             made = commits.commit_tree(self._git, tree, message, tip)
             self._move(tip, made)
-            self._show(made, after)
+            self._check_out(made, after)
             return made
 
     def _move(self, tip: str, commit: str) -> None:
@@ -332,7 +332,7 @@ class GitBranch(GitRepository):
 
     # What it needs from the user's folder.
 
-    async def installed_for(self) -> Snapshot:
+    async def tip_with_user_manifests(self) -> Snapshot:
         return await in_thread(self._installed_for)
 
     async def take_docs(self, path: str, files: Sequence[str]) -> str:
@@ -350,7 +350,7 @@ class GitBranch(GitRepository):
             yield worktree
 
     def _installed_for(self) -> Snapshot:
-        files, users = self._follow(), self._git.resolve("HEAD") or self._head().commit
+        files, users = self._sync_to_tip(), self._git.resolve("HEAD") or self._head().commit
         changed = (each.path for each in self._objects.differences(self._head().commit, users))
         prefix = self._objects.repo.prefix
         manifests = [path.removeprefix(prefix) for path in changed if lists_dependencies(path)]

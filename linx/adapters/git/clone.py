@@ -33,7 +33,7 @@ _TRACING = ("GIT_TRACE", "GIT_CURL_VERBOSE")
 _HELPER = """!f() {
 [ "$1" != get ] || while read -r line; do printf '%%s\\n' "$line"; done </dev/fd/%d
 }; f"""
-_MAY_PASS = re.compile(
+_TRANSIENT_ERROR = re.compile(
     r"unable to access(?!.*(?:error: 4(?!29)|certificate))|hung up|early EOF|HTTP 5\d\d|too slow"
 )
 
@@ -194,7 +194,7 @@ def _require_unchanged(git: Git, url: str) -> None:
 def _failure(command: str, url: str, stderr: bytes) -> ForgeError:
     lines = stderr.decode(errors="replace").splitlines()
     said = " ".join(" ".join(line for line in lines if not line.startswith("hint:")).split())
-    kind = ForgeUnavailable if _MAY_PASS.search(said) else ForgeError
+    kind = ForgeUnavailable if _TRANSIENT_ERROR.search(said) else ForgeError
     return kind(f"git {command} failed for {url}: {said[:600]}")
 
 

@@ -18,9 +18,16 @@ from pathlib import Path
 from linx.adapters.git.git import LINX_IDENTITY, Git, GitFailed, RepoPaths, in_thread, stamp_of
 from linx.adapters.git.landing import write_files
 from linx.adapters.git.objects import LINK, SUBMODULE, Difference, Objects, Version, as_message
-from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TreeError, UnfitToCommit, name_some
+from linx.domain.delivery.tree import (
+    Head,
+    HeadMove,
+    Snapshot,
+    TreeError,
+    UnfitToCommit,
+    short_list,
+)
 
-_MOST_MOVES = 500
+_MAX_MOVES = 500
 _POLL_SECONDS = 0.5
 _SUBJECTS = 50
 _SEARCHED = 1000
@@ -62,7 +69,7 @@ def is_still_at(repo: RepoPaths, head: Head) -> bool:
 
 def head_moves(git: Git) -> list[HeadMove]:
     """Return the latest entries of HEAD's reflog, the newest first."""
-    options = ("--walk-reflogs", f"-{_MOST_MOVES}", "--date=unix", "--no-show-signature")
+    options = ("--walk-reflogs", f"-{_MAX_MOVES}", "--date=unix", "--no-show-signature")
     fields = git.fields("log", *options, "--format=%H%x00%gd%x00%gs%x00%s", "HEAD", "--", ok=(128,))
     return [
         HeadMove(
@@ -181,7 +188,7 @@ def require_no_secrets(
     secrets = unignored if any(map(_has_rules, change)) else ()
     if exposed := tuple(sorted({*secrets, *_ignored_until_now(objects, before, change)})):
         raise UnfitToCommit(
-            f"The change stops ignoring {name_some(exposed)}, which may be private.",
+            f"The change stops ignoring {short_list(exposed)}, which may be private.",
             "Look at .gitignore, then commit by hand.",
         )
 
@@ -317,7 +324,7 @@ def _merged(objects: Objects, base: str, result: str, *, onto: str) -> str:
         name for name in merge.conflicts if objects.repo.prefix + name not in settled
     ):
         raise TreeError(
-            f"The change to {name_some(mixed)} builds on uncommitted work there. "
+            f"The change to {short_list(mixed)} builds on uncommitted work there. "
             "Commit the two together by hand."
         )
     return objects.with_versions(merge.snapshot, settled)

@@ -32,7 +32,7 @@ _LOCATION_VARIABLES = (
     "GIT_LITERAL_PATHSPECS",
     "GIT_DIFF_OPTS",
 )
-_MOST_TRIES = 10
+_MAX_TRIES = 10
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 _UNKNOWN_OBJECT = ("fatal: not a valid object name", "fatal: bad object", "fatal: ambiguous arg")
 # In the system's words and in git's, which does not always name the cause.
@@ -87,7 +87,7 @@ class Git:
         timeout: float | None = None,
     ) -> bytes:
         """Run a command and return its output. `ok` has other exit codes that are answers."""
-        for _ in range(_MOST_TRIES):
+        for _ in range(_MAX_TRIES):
             done = subprocess.run(
                 ["git", *self.settings, *args],
                 cwd=self.folder,

@@ -31,7 +31,7 @@ from linx.domain.delivery.tree import CACHES, IgnoredChanges, is_live_file
 from linx.domain.rules.risk import is_secrets_file
 
 # An ignored folder with more files than this is taken as one thing, and not looked into.
-MOST_FILES = 10_000
+MAX_FILES = 10_000
 _KEPT_SECONDS = 30 * 86_400
 _CACHE_NAMES = {pattern.rstrip("/") for pattern in CACHES} - {".venv", "node_modules"} | {
     DRAFT,
@@ -93,7 +93,7 @@ class IgnoredFiles:
             self._remove_old()
             write_atomically(file, text, durable=False)
         file.touch()
-        return f"{file.name}-{self.tick()}"
+        return f"{file.name}-{self.time_barrier()}"
 
     def secrets(self) -> list[str]:
         """Return the ignored secrets files, and the folders that are too full to look into."""
@@ -101,7 +101,7 @@ class IgnoredFiles:
         self._unlisted = set(listing.unlisted)
         return [*filter(is_secrets_file, listing.files), *listing.unlisted]
 
-    def tick(self) -> int:
+    def time_barrier(self) -> int:
         """Return a file time that is later than every change so far, and no later than any to come.
 
         File times are coarser than the clock, so this touches a file until its time moves on.
@@ -114,8 +114,8 @@ class IgnoredFiles:
         return file.stat().st_ctime_ns
 
     def attribute_to_installer(self, moment: int) -> None:
-        """Take what was written among dependencies since a `tick` as an installer's work."""
-        self._set_up_times.append(range(moment, self.tick()))
+        """Count what was written among dependencies since a `time_barrier` as installed."""
+        self._set_up_times.append(range(moment, self.time_barrier()))
 
     def changes(self, name: str) -> IgnoredChanges:
         """Return what happened since a listing. Of another folder's, nothing can be said."""
@@ -149,7 +149,7 @@ class IgnoredFiles:
         return IgnoredChanges(made=self._named(made), tampered=self._named(tampered), any=changed)
 
     def _list(self, unlisted: Collection[str]) -> _IgnoredListing:
-        entries, known = self._index.outside()
+        entries, known = self._index.unindexed_paths()
         listing = _IgnoredListing()
         for entry in sorted(entry.removesuffix("/") for entry in entries):
             if entry in unlisted or (found := self._list_under(entry, known)) is None:
@@ -183,7 +183,7 @@ class IgnoredFiles:
                     place, inside := os.listdir(place)
                 ):
                     waiting += (f"{path}/{each}" for each in inside)
-            if len(found.files) + len(waiting) > MOST_FILES:
+            if len(found.files) + len(waiting) > MAX_FILES:
                 return None
         return found
 

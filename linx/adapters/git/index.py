@@ -14,7 +14,7 @@ from linx.adapters.git.git import Git, GitFailed, Stamp, locked, stamp_of
 from linx.adapters.git.objects import EXECUTABLE, Objects
 from linx.adapters.git.pipes import refusing_pipes
 from linx.adapters.system.files import write_atomically
-from linx.domain.delivery.tree import CACHES, LARGEST_FILE, LeftOut, Snapshot
+from linx.domain.delivery.tree import CACHES, MAX_FILE, LeftOut, Snapshot
 from linx.domain.rules.risk import is_secrets_file
 
 DRAFT = ".linx-landing.tmp"
@@ -144,7 +144,7 @@ class Index:
         """Return the files in the snapshots that the user's git neither tracks nor would add."""
         return set(self._ignored(self.git)) - set(self._ignored(self._objects.repo.git))
 
-    def outside(self) -> tuple[list[str], set[str]]:
+    def unindexed_paths(self) -> tuple[list[str], set[str]]:
         """Return the topmost paths that may hold ignored files, and what in them is not ignored.
 
         The first call after a snapshot has them from its walk. Others take a snapshot's time.
@@ -223,7 +223,7 @@ class Index:
 
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         """Return the paths less those that are unreadable or too large, and note those."""
-        large = {path for path in paths if self._size_of(path) > LARGEST_FILE}
+        large = {path for path in paths if self._size_of(path) > MAX_FILE}
         repo = self._objects.repo
         if large:
             large -= set(repo.git.fields("ls-files", "--", *(f":(literal){p}" for p in large)))

@@ -63,7 +63,7 @@ def write_files(
         _replace(root / difference.path, difference, blocks, difference.path not in unlinked)
 
 
-def set_time_past(file: Path, last: int) -> None:
+def bump_mtime(file: Path, last: int) -> None:
     """Make a file's modification time the present, or a whole second past `last` if that is later.
 
     Python runs old bytecode for a source file of the same size and the same second.
@@ -180,7 +180,7 @@ def _replace(
         last = target.stat().st_mtime_ns
         replace_content(target, draft, keep_links=keep_links)
         if last + 10**9 > time.time_ns():
-            set_time_past(target, last)
+            bump_mtime(target, last)
         if stat.S_IMODE(target.stat().st_mode) != mode:
             target.chmod(mode)
     finally:

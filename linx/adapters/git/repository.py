@@ -39,9 +39,9 @@ from linx.domain.delivery.tree import (
 )
 
 if TYPE_CHECKING:
-    from linx.ports.tree import Branch, Contents
+    from linx.ports.tree import Branch, RepoInspector
 
-_LONGEST_REF_NAME = 200
+_MAX_REF_NAME = 200
 _START = "Files at the start of the Task"
 _DATABASES = (".db", ".sqlite", ".sqlite3")
 
@@ -81,7 +81,7 @@ class _GitFiles:
         return await in_thread(self._objects.overlay, onto, source, paths)
 
     @contextlib.asynccontextmanager
-    async def showing(
+    async def swapped_to(
         self, snapshot: Snapshot, *, keep: Collection[str] = ()
     ) -> AsyncIterator[None]:
         present = await self.snapshot()
@@ -99,13 +99,15 @@ class _GitFiles:
             self._index.forget_walk()
         return await in_thread(self._ignored.changes, listing)
 
-    def without(self, ignored: Collection[str]) -> contextlib.AbstractAsyncContextManager[None]:
+    def hiding_ignored(
+        self, ignored: Collection[str]
+    ) -> contextlib.AbstractAsyncContextManager[None]:
         paths = [self._objects.repo.prefix + path for path in ignored]
         return self._swap(lambda place: self._swaps.hide(place, paths))
 
     @contextlib.asynccontextmanager
     async def _swap(self, begin: Callable[[Path], None]) -> AsyncIterator[None]:
-        place = self._swaps.new_place()
+        place = self._swaps.new_swap_dir()
         try:
             await in_thread(begin, place)
             yield
@@ -171,8 +173,8 @@ class GitWorktree(_GitFiles):
         shutil.copy2(self._index.file, own_dir / "index")
 
     @contextlib.asynccontextmanager
-    async def setting_up(self) -> AsyncIterator[None]:
-        start = await in_thread(self._ignored.tick)
+    async def allowing_setup_writes(self) -> AsyncIterator[None]:
+        start = await in_thread(self._ignored.time_barrier)
         yield
         await in_thread(self._ignored.attribute_to_installer, start)
 
@@ -230,7 +232,7 @@ class GitRepository(_GitFiles):
         )
 
     @property
-    def contents(self) -> "Contents":
+    def contents(self) -> "RepoInspector":
         from linx.adapters.git.contents import GitContents
 
         return GitContents(self._objects)
@@ -434,7 +436,7 @@ def _ref_for(name: str) -> str:
     It is one level deep, since git cannot have both the refs `a` and `a/b`.
     """
     plain = re.sub(r"[^\w-]", "_", name.replace("/", "--"))
-    short = plain.encode()[:_LONGEST_REF_NAME].decode(errors="ignore")
+    short = plain.encode()[:_MAX_REF_NAME].decode(errors="ignore")
     if short and short == name.replace("/", "--"):
         return f"refs/linx/{short}"
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()

@@ -28,7 +28,7 @@ _FETCH = (
 # Without these, a remote that has gone silent would hold a transfer up for good.
 _SSH = "ssh -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=15"
 _HTTP = ("http.lowSpeedLimit=1", "http.lowSpeedTime=60")
-_OVERTAKEN = re.compile(r"\[rejected\] \((fetch first|non-fast-forward)")
+_NON_FAST_FORWARD = re.compile(r"\[rejected\] \((fetch first|non-fast-forward)")
 _CHECKPOINT = re.compile(r"refs/linx/[\w-]+")
 _SCRATCH = f"{RUN_REFS}/scratch"
 
@@ -147,7 +147,7 @@ class GitRunRemote:
         git = await in_thread(lambda: self._git)
         done = await git.transfer(*command, "--", self._url, *refs)
         said, complaint = (out.decode(errors="replace") for out in (done.stdout, done.stderr))
-        if done.returncode and _OVERTAKEN.search(said):
+        if done.returncode and _NON_FAST_FORWARD.search(said):
             raise RefMoved("Another machine has taken this work over.")
         if done.returncode:
             lines = (line for line in complaint.splitlines() if not line.startswith("warning:"))

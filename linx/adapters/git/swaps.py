@@ -24,11 +24,11 @@ from linx.adapters.git.git import locked
 from linx.adapters.git.index import DRAFT, Index
 from linx.adapters.git.landing import (
     blocked_parent,
+    bump_mtime,
     content_at,
     content_of,
     folders_above,
     in_the_way,
-    set_time_past,
     write_files,
 )
 from linx.adapters.git.objects import Objects, Version
@@ -69,7 +69,7 @@ class Swaps:
     def under_way(self) -> bool:
         return bool(self._open)
 
-    def new_place(self) -> Path:
+    def new_swap_dir(self) -> Path:
         """Return the name for a swap. A later one sorts after an earlier one."""
         return self._folder / f"{len(self._open):03}-{time.time_ns()}"
 
@@ -246,7 +246,7 @@ class Swaps:
         self._times[path] = max(self._times.get(path, 0), (self._root / path).lstat().st_mtime_ns)
 
     def _touch(self, path: str) -> None:
-        set_time_past(self._root / path, self._times.get(path, 0))
+        bump_mtime(self._root / path, self._times.get(path, 0))
 
     def _branch(self) -> str:
         """Return the user's branch, or nothing in a worktree, whose files do not follow it."""

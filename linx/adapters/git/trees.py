@@ -12,7 +12,7 @@ from pathlib import Path
 from linx.adapters.git import branches
 from linx.adapters.git.git import RepoPaths, find_repository, in_thread, locked
 from linx.adapters.git.index import SETTLED_NS
-from linx.adapters.git.objects import LARGEST_TEXT
+from linx.adapters.git.objects import MAX_TEXT
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
 from linx.adapters.system.untrusted import lies_in
@@ -28,8 +28,8 @@ from linx.domain.delivery.tree import (
 )
 from linx.domain.errors import BadInput
 
-MOST_FILES = 200_000
-_LARGEST_READ = 16 * 2**20
+MAX_FILES = 200_000
+_MAX_READ = 16 * 2**20
 _SKIPPED = {".git", *(pattern.rstrip("/") for pattern in CACHES)}
 
 
@@ -69,7 +69,7 @@ class PlainFolder:
     async def read(self, snapshot: Snapshot, path: str) -> str | None:
         file = Path(self.path, path)
         with contextlib.suppress(OSError, ValueError):
-            if lies_in(file, self.path) and file.is_file() and file.stat().st_size <= LARGEST_TEXT:
+            if lies_in(file, self.path) and file.is_file() and file.stat().st_size <= MAX_TEXT:
                 return file.read_bytes().decode(errors="replace")
         return None
 
@@ -77,9 +77,9 @@ class PlainFolder:
         files, self._unreadable = [], set()
         for entry in self._files():
             files.append(entry)
-            if len(files) > MOST_FILES:
+            if len(files) > MAX_FILES:
                 raise TreeError(
-                    f"{self.path} has over {MOST_FILES:,} files and no git. "
+                    f"{self.path} has over {MAX_FILES:,} files and no git. "
                     "Run `git init` there, and ignore what is generated."
                 )
         start = len(os.path.join(self.path, ""))
@@ -127,7 +127,7 @@ class PlainFolder:
         if entry.is_symlink():
             return f"-> {os.readlink(entry)}"
         info = entry.stat()
-        if info.st_size > _LARGEST_READ:
+        if info.st_size > _MAX_READ:
             return f"{info.st_size} {info.st_mtime_ns}"
         key = info.st_ino, info.st_size, info.st_ctime_ns
         if digest := self._digests.get(key):
@@ -162,7 +162,7 @@ class LocalTrees:
             if known.git_folder.exists():
                 return known
             del self._repositories[path]
-        if place := branches.place_of(self._branches, path):
+        if place := branches.state_dir_of(self._branches, path):
             return self._repositories.setdefault(path, await in_thread(self._branch, place, path))
         own = self._folder / key_of(path)
         hidden = [*self._homes, Path(self._loop_folder(str(path)))]
@@ -185,7 +185,7 @@ class LocalTrees:
             repo = self._repo_for_branch(workspace)
         except (BadInput, TreeError):
             return []  # A command that needs git will say why it cannot be used.
-        records = branches.places_of(self._branches, repo).values()
+        records = branches.state_dirs_of(self._branches, repo).values()
         return sorted(each.name for each in records if each.project == workspace)
 
     def branch_of(self, workspace: str) -> str:
@@ -193,17 +193,17 @@ class LocalTrees:
         return record.name if record else ""
 
     def is_branch_folder(self, workspace: str) -> bool:
-        return branches.place_of(self._branches, workspace) is not None
+        return branches.state_dir_of(self._branches, workspace) is not None
 
     async def prepare_branch(self, workspace: str, name: str) -> branches.GitBranch:
         repo = await in_thread(self._repo_for_branch, workspace)
         path = await in_thread(branches.folder_for, self._branches, repo, name)
-        place = branches.place_of(self._branches, path)
+        place = branches.state_dir_of(self._branches, path)
         assert place is not None
         await in_thread(branches.write_record, place, path, repo, name)
         self._repositories[path] = branch = await in_thread(self._branch, place, path)
         await branch.require_free()
-        await branch.follow()
+        await branch.sync_to_tip()
         return branch
 
     def _repo_for_branch(self, workspace: str) -> RepoPaths:

@@ -12,11 +12,11 @@ from linx.adapters.git.index import PATHSPECS_AT_ONCE, SETTLED_NS, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.git.repository import GitRepository
 from linx.domain.checkpoints import Checkpoint
-from linx.domain.delivery.tree import LARGEST_FILE, Merge, Snapshot, TreeError
+from linx.domain.delivery.tree import MAX_FILE, Merge, Snapshot, TreeError
 from linx.domain.rules.risk import is_secrets_file
 
 # The most that one checkpoint copies of files that git does not track.
-MOST_UNTRACKED_BYTES = 2**30
+MAX_UNTRACKED_BYTES = 2**30
 
 
 class _TurnIndex(Index):
@@ -74,13 +74,13 @@ class _TurnIndex(Index):
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         self.secrets |= set(filter(is_secrets_file, paths))
         sizes = {path: self._size_of(path) for path in paths if path not in self.secrets}
-        self._large = {path for path, size in sizes.items() if size > LARGEST_FILE}
-        sizes = {path: size for path, size in sizes.items() if size <= LARGEST_FILE}
-        if sum(sizes.values()) > MOST_UNTRACKED_BYTES:
+        self._large = {path for path, size in sizes.items() if size > MAX_FILE}
+        sizes = {path: size for path, size in sizes.items() if size <= MAX_FILE}
+        if sum(sizes.values()) > MAX_UNTRACKED_BYTES:
             untracked = sizes.keys() - self._objects.repo.git.fields("ls-files")
-            if sum(sizes[path] for path in untracked) > MOST_UNTRACKED_BYTES:
+            if sum(sizes[path] for path in untracked) > MAX_UNTRACKED_BYTES:
                 raise TreeError(
-                    f"{self.root} has over {MOST_UNTRACKED_BYTES // 2**30} GiB of files that git "
+                    f"{self.root} has over {MAX_UNTRACKED_BYTES // 2**30} GiB of files that git "
                     "neither tracks nor ignores. Add them to .gitignore."
                 )
         return [path for path in sizes if path not in self._unreadable]

@@ -18,7 +18,7 @@ import attrs
 from linx._util.json_data import Fields
 from linx._util.paths import path_digest
 from linx._util.timestamps import timestamp
-from linx.adapters.git.branches import branches_in, place_of, record_at
+from linx.adapters.git.branches import branches_in, record_at, state_dir_of
 from linx.adapters.helloloop.backlog_file import BacklogFile
 from linx.adapters.helloloop.verify_file import read_commands
 from linx.adapters.masked import KEPT_WHOLE, masked_for_storage
@@ -88,7 +88,7 @@ class HelloLoopFolders:
         self._ids = linx_home / "loop" / "repo-ids"
 
     def of(self, repo: str) -> "HelloLoopFiles":
-        if place_of(self._branches, repo):
+        if state_dir_of(self._branches, repo):
             # Runs on several branches must not share a folder that `--config-dir` names.
             record = record_at(self._branches, repo)
             users = Path(record.project) if record else None

@@ -27,7 +27,7 @@ from linx.domain.tools import ToolKind
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 _READ_IN_SEVERAL_WAYS = re.compile(r"[\x00-\x20\\]")
-_LONGEST_TOOL_NAME = 256
+_MAX_TOOL_NAME = 256
 _HOST = re.compile(r"[a-z0-9_.:-]+")
 
 
@@ -78,7 +78,7 @@ def _tool_act(tool: str | None) -> Act:
     if not tool:
         return Act(kind=ToolKind.OTHER, target=UNKNOWN)
     server, _, joined = tool.partition("/")
-    gaps = () if server else re.finditer("_", joined[:_LONGEST_TOOL_NAME])
+    gaps = () if server else re.finditer("_", joined[:_MAX_TOOL_NAME])
     readings = (f"{joined[: gap.start()]}/{joined[gap.end() :].lstrip('_')}" for gap in gaps)
     return Act(kind=ToolKind.OTHER, target=tool, aliases=tuple(readings))
 

@@ -69,7 +69,7 @@ class McpClient:
         tools = tuple(self.tools)
         return McpStatus(name=self.name, state=self._state, tools=tools, problem=self._problem)
 
-    async def settle(self) -> None:
+    async def wait_until_ready(self) -> None:
         """Wait for a start or a new list of tools, but no longer than `startup_wait` in all."""
         if self._settled.is_set():
             return
@@ -94,7 +94,7 @@ class McpClient:
                 if expiry.refused != "tools/call":
                     raise
                 self._unsettle()
-                await self.settle()
+                await self.wait_until_ready()
                 result = await self._call(tool, arguments)
         except TimeoutError:
             said = f"did not answer a call of {tool} within {self.server.timeout:g} s"
@@ -114,7 +114,7 @@ class McpClient:
         return ToolResult(self._cut(read.text), read.images)
 
     async def close(self) -> None:
-        await tasks.end([self._running])
+        await tasks.cancel_and_wait([self._running])
         self._state, self.tools = McpState.STOPPED, {}
         self._settled.set()
 

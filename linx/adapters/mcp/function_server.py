@@ -57,7 +57,7 @@ class FunctionServer:
     async def close(self) -> None:
         if self._listener is not None:
             self._listener.close()
-        await tasks.end(self._serving)
+        await tasks.cancel_and_wait(self._serving)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._serve(reader, writer))
@@ -143,7 +143,7 @@ class FunctionServer:
             await asyncio.wait([call, hung_up], return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._calls.pop(id, None)
-            await tasks.end([call, hung_up])
+            await tasks.cancel_and_wait([call, hung_up])
         return mcp.text_result("Cancelled.", failed=True) if call.cancelled() else call.result()
 
     async def _call(self, params: Json) -> Json:

@@ -23,7 +23,7 @@ _TIMEOUT = httpx.Timeout(30, connect=10, read=None)
 _EVENTS = "text/event-stream"
 _SESSION = "Mcp-Session-Id"
 _GOODBYE_SECONDS = 1
-_FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
+_FIRST_PAUSE, _MAX_PAUSE = 1, 60
 _NETWORK_ERRORS = (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError)
 
 
@@ -57,12 +57,12 @@ class _HttpTransport:
             # The server ends an abandoned session by itself, so a failure here costs nothing.
             with contextlib.suppress(Disconnected, *_NETWORK_ERRORS):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
-                    await self._say_goodbye()
+                    await self._flush_before_close()
         finally:
-            await tasks.end(self._tasks)
+            await tasks.cancel_and_wait(self._tasks)
             await self._client.aclose()
 
-    async def _say_goodbye(self) -> None:
+    async def _flush_before_close(self) -> None:
         """Let the last notification, which may cancel a call, reach the server."""
         await asyncio.sleep(0)
         async with self._order:
@@ -193,14 +193,14 @@ class StreamableTransport(_HttpTransport):
                         async for text in messages:
                             await self._arrived.put(text)
             await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            pause = min(pause * 2, _MAX_PAUSE)
 
     def _check_session(self, response: httpx.Response, sent: Json) -> None:
         if response.status_code == 404 and _SESSION in self._headers:
             raise SessionExpired(sent.get("method"))
 
-    async def _say_goodbye(self) -> None:
-        await super()._say_goodbye()
+    async def _flush_before_close(self) -> None:
+        await super()._flush_before_close()
         if _SESSION in self._headers:
             async with self._request("DELETE", self._url):
                 pass

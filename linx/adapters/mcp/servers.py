@@ -100,7 +100,7 @@ class SessionServers:
     async def tools(self) -> Sequence[ExtraTool]:
         host = self._host
         assert host is not None, "start comes first"
-        await asyncio.gather(*(client.settle() for client in self._clients.values()))
+        await asyncio.gather(*(client.wait_until_ready() for client in self._clients.values()))
         tools = [*self._functions]
         for name in self._servers:
             tools += _tools_of(self._clients[name])
@@ -176,7 +176,7 @@ class SessionServers:
         gathered = self._from_repo() | dict(self._configured)
         self._servers = {}
         for name, server in gathered.items():
-            if fault := self._fault(name, server):
+            if fault := self._config_problem(name, server):
                 self._leave_out(name, fault)
             else:
                 self._servers[name] = server
@@ -214,7 +214,7 @@ class SessionServers:
                 self._leave_out(name, str(error))
         return servers
 
-    def _fault(self, name: str, server: McpServer) -> str | None:
+    def _config_problem(self, name: str, server: McpServer) -> str | None:
         if not name or "/" in name or (name == FUNCTIONS_SERVER and self._functions):
             return f"needs another name: one with no `/`, and not `{FUNCTIONS_SERVER}` beside tools"
         if bool(server.command) == bool(server.url) or server.transport not in ("http", "sse"):
@@ -258,8 +258,8 @@ class SessionServers:
         environment, command = host.environment, self._with_full_path(server).command
         if "/" not in command[0]:
             raise Disconnected(f"cannot start: {command[0]} is not on PATH. Install it")
-        environment.admit(Access(programs=files_named_by(command, str(self._homes.user))))
-        env = {**environment.inherit(self._env), **server.env}
+        environment.grant_access(Access(programs=files_named_by(command, str(self._homes.user))))
+        env = {**environment.inherited_env(self._env), **server.env}
         return await environment.launch(
             command, cwd=environment.workspace, env=env, on_stderr=on_stderr
         )

@@ -9,7 +9,7 @@ failure adapt the request, wait and try again, or give up. It draws on:
 - `reader.py`, which frames a body into events for those APIs to read;
 - `errors.py`, which turns a server's error into a cause and a next step;
 - `adaptation.py`, which turns a refusal into a request that the server may take;
-- `silent_losses.py`, which finds out what a server drops without an error.
+- `degradation.py`, which finds out what a server drops without an error.
 
 What differs between providers is data, in `domain/dialects.py`.
 """

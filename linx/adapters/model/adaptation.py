@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from linx.adapters.model.errors import MAX_TOKENS_FIELD, ApiError, Transient
+from linx.adapters.model.errors import MAX_TOKENS_FIELD, ApiError, TransientError
 from linx.adapters.model.messages import DEFAULT_MAX_TOKENS
 from linx.adapters.model.wire import RequestAttempt, Settings
 from linx.domain.dialects import DIALECTS, Api
@@ -46,7 +46,7 @@ def adapt(attempt: RequestAttempt, error: ApiError, failure: AgentFailure) -> Se
 
     `failure` is what the error means if the request cannot be adapted.
     """
-    if isinstance(failure, Transient):
+    if isinstance(failure, TransientError):
         return None
     if shorter := _shorter_reply(attempt, error, failure):
         return shorter
@@ -58,7 +58,7 @@ def adapt(attempt: RequestAttempt, error: ApiError, failure: AgentFailure) -> Se
     return next((each for each in changed if each not in (None, attempt.settings)), None)
 
 
-def losses(request: ModelRequest, before: Settings, after: Settings) -> Iterator[str]:
+def degradation_warnings(request: ModelRequest, before: Settings, after: Settings) -> Iterator[str]:
     """Yield a warning for each change that a person would notice."""
     dropped = after.refused_images - before.refused_images
     images = (image for message in request.messages for image in message.images)

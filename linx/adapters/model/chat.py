@@ -13,7 +13,7 @@ from linx.adapters.model.wire import (
     Json,
     MessageGroup,
     Settings,
-    Wire,
+    WireFormat,
     data_url,
     displaced_images,
     fitting_id,
@@ -209,7 +209,7 @@ class ChatReader(ReplyReader):
 
 _ERROR_KEYS = {"message", "msg", "detail"}
 
-WIRE = Wire(
+WIRE = WireFormat(
     path="/chat/completions",
     history_key="messages",
     encode_group=_encode_group,
@@ -221,7 +221,7 @@ WIRE = Wire(
 
 _STANDARD_FIELDS = ("index", "id", "type", "function")
 # No tool has a name near this long.
-_LONGEST_NAME = 1000
+_MAX_NAME = 1000
 
 
 @attrs.define
@@ -272,7 +272,7 @@ class CallFragments:
         if call_id and not draft.id:
             draft.id, self._by_id[call_id] = call_id, draft
         if name and name != draft.name:
-            draft.name = (draft.name + name)[:_LONGEST_NAME]
+            draft.name = (draft.name + name)[:_MAX_NAME]
         draft.arguments += [text] if text else []
         draft.extra |= {k: v for k, v in fragment.items() if v and k not in _STANDARD_FIELDS}
         return len(text)

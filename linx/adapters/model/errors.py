@@ -105,7 +105,7 @@ class TruncatedReply(Exception):
     """The body ended before the reply did."""
 
 
-class Transient(AgentFailure):
+class TransientError(AgentFailure):
     """A temporary failure that is worth a retry. `summary` is shown during the wait."""
 
     def __init__(
@@ -162,7 +162,7 @@ class FailureWording:
         if self._is_transient(error, kind):
             limited = kind is FailureClass.RATE_LIMIT
             what = "limits your requests" if limited else "failed"
-            return Transient(
+            return TransientError(
                 f"{self.name} {what} ({cause}). Try again {'later' if limited else 'in a while'}.",
                 FailureClass.SERVER if kind is FailureClass.INVALID_REQUEST else kind,
                 summary=f"{self.name} {what} ({title_of(cause, 100)})",
@@ -193,10 +193,10 @@ class FailureWording:
         if not is_transient:
             return AgentFailure(message, FailureClass.NETWORK)
         summary = f"Cannot reach {self.name} ({cause})"
-        return Transient(message, FailureClass.NETWORK, summary=summary)
+        return TransientError(message, FailureClass.NETWORK, summary=summary)
 
     def broke_off(self, cause: str = "the connection closed") -> AgentFailure:
-        return Transient(
+        return TransientError(
             f"The reply from {self.name} is incomplete: {cause}. Ask again, or ask it to go on.",
             FailureClass.NETWORK,
             summary=f"The reply from {self.name} broke off",
@@ -204,7 +204,7 @@ class FailureWording:
 
     def empty_reply(self) -> AgentFailure:
         summary = f"The model at {self.name} gave an empty reply"
-        return Transient(
+        return TransientError(
             f"{summary}. Ask again in other words, or pick another model.",
             FailureClass.SERVER,
             summary=summary,

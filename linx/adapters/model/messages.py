@@ -12,7 +12,7 @@ from linx.adapters.model.wire import (
     Json,
     MessageGroup,
     Settings,
-    Wire,
+    WireFormat,
     displaced_images,
     fitting_id,
     present,
@@ -201,7 +201,7 @@ class MessagesReader(ReplyReader):
         )
 
 
-WIRE = Wire(
+WIRE = WireFormat(
     path="/messages",
     history_key="messages",
     encode_group=_encode_group,

@@ -47,7 +47,7 @@ DeltaKind = type[AssistantDelta] | type[ThoughtDelta]
 # since no request could send it back.
 _decode = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
 # No true count of tokens, or of dollars, comes near it.
-_ABSURD = 10**12
+_MAX_PLAUSIBLE_COUNT = 10**12
 
 
 class ReplyReader(ABC):
@@ -217,7 +217,7 @@ def count(data: Any, *path: str) -> int:
     """Return the token count at a path in a usage object, or 0 if there is none."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
-    return int(str(data)) if str(data).isdecimal() and int(str(data)) < _ABSURD else 0
+    return int(str(data)) if str(data).isdecimal() and int(str(data)) < _MAX_PLAUSIBLE_COUNT else 0
 
 
 def stated_cost(usage: dict[str, Any]) -> float | None:
@@ -230,7 +230,11 @@ def stated_cost(usage: dict[str, Any]) -> float | None:
 
 def _amount(data: object, key: str) -> float | None:
     value = data.get(key) if isinstance(data, dict) else None
-    return float(value) if isinstance(value, int | float) and 0 <= value < _ABSURD else None
+    return (
+        float(value)
+        if isinstance(value, int | float) and 0 <= value < _MAX_PLAUSIBLE_COUNT
+        else None
+    )
 
 
 def _checked(part: Part) -> Part:

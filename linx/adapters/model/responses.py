@@ -10,7 +10,7 @@ from linx.adapters.model.wire import (
     Json,
     MessageGroup,
     Settings,
-    Wire,
+    WireFormat,
     data_url,
     fitting_id,
     present,
@@ -184,7 +184,7 @@ def _part(item: Json) -> Part:
     return Part(PartKind.THOUGHT, opaque=item)
 
 
-WIRE = Wire(
+WIRE = WireFormat(
     path="/responses",
     history_key="input",
     encode_group=_encode_group,

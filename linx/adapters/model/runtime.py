@@ -11,17 +11,17 @@ from urllib.parse import urlsplit
 import attrs
 import httpx
 
+from linx.adapters.model.degradation import DegradationWarner
 from linx.adapters.model.endpoint import ChunkBatcher, Endpoint
 from linx.adapters.model.errors import (
     ApiError,
     FailureWording,
     MalformedReply,
-    Transient,
+    TransientError,
     TruncatedReply,
 )
 from linx.adapters.model.reader import ReplyReader
-from linx.adapters.model.silent_losses import SilentLosses
-from linx.adapters.model.wire import BodyEncoder, RequestAttempt, Settings, Wire
+from linx.adapters.model.wire import BodyEncoder, RequestAttempt, Settings, WireFormat
 from linx.domain.dialects import Api, dialect_of, other_addresses, usual_api
 from linx.domain.errors import AgentFailure
 from linx.domain.events import AssistantDelta, AssistantRestarted, EndReason, NoteLevel, SessionNote
@@ -33,13 +33,13 @@ from linx.ports.model import Finished, ModelInfo, ModelRequest, Piece
 
 # Seconds before each retry, where the server names none.
 BACKOFF = (0.5, 1.5, 3.0)
-LONGEST_WAIT = 60
+MAX_WAIT = 60
 # Seconds to wait for the usage after a whole reply, and for the body's end after the last event.
 # Only a body that is read to its end leaves a connection that can be used again.
 USAGE_GRACE, END_GRACE = 2, 0.5
 # Seconds between two notes that a long tool call is still arriving.
 PROGRESS_INTERVAL = 0.5
-_MOST_PAGES = 20
+_MAX_PAGES = 20
 
 
 class HttpRuntime:
@@ -57,7 +57,7 @@ class HttpRuntime:
         self._server, self._clock, self._api_is_fixed = server, clock, api is not None
         self._endpoint = Endpoint(server, headers or {}, auth)
         self._encoder = BodyEncoder()
-        self._silent_losses = SilentLosses(self._endpoint, server)
+        self._silent_losses = DegradationWarner(self._endpoint, server)
         self._default_settings = Settings(
             api=api or usual_api(server.url),
             dialect=server.dialect,
@@ -96,15 +96,17 @@ class HttpRuntime:
             except AgentFailure as error:
                 failure = error
             spent += attempt.usage
-            if attempt.has_text and not (request.may_restart and isinstance(failure, Transient)):
+            if attempt.has_text and not (
+                request.may_restart and isinstance(failure, TransientError)
+            ):
                 # A plain failure, so that nobody asks again and has it all said twice.
                 raise AgentFailure(str(failure), failure.failure_class, resets_at=failure.resets_at)
-            if not (isinstance(failure, Transient) and backoff):
+            if not (isinstance(failure, TransientError) and backoff):
                 raise failure
             wait = backoff.pop(0)
             if failure.resets_at:
                 wait = max((failure.resets_at - self._clock.now()).total_seconds(), 0)
-            if wait > LONGEST_WAIT:
+            if wait > MAX_WAIT:
                 raise failure
             if attempt.has_text:
                 yield AssistantRestarted()
@@ -116,7 +118,7 @@ class HttpRuntime:
         models: list[ModelInfo] = []
         url = first_page = f"{self._server.url}/models"
         try:
-            for _ in range(_MOST_PAGES):
+            for _ in range(_MAX_PAGES):
                 listing = await self._endpoint.get(url)
                 page = {"data": listing} if isinstance(listing, list) else listing
                 if page.get("error"):
@@ -175,10 +177,10 @@ class HttpRuntime:
         before = self._settings.get(request.model, self._default_settings)
         if settings is before:
             return []
-        from linx.adapters.model.adaptation import losses
+        from linx.adapters.model.adaptation import degradation_warnings
 
         self._settings[request.model] = settings
-        return list(losses(request, before, settings))
+        return list(degradation_warnings(request, before, settings))
 
     def _unreadable(
         self, error: MalformedReply | TruncatedReply, attempt: RequestAttempt
@@ -304,7 +306,7 @@ def _model_info(row: Any) -> ModelInfo | None:
     )
 
 
-def wire_of(api: Api) -> Wire:
+def wire_of(api: Api) -> WireFormat:
     """Load the module of one API. A chat pays for importing only its own."""
     if api is Api.MESSAGES:
         from linx.adapters.model.messages import WIRE

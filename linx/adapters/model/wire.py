@@ -68,7 +68,7 @@ class MessageGroup:
 
 
 @attrs.frozen(kw_only=True)
-class Wire:
+class WireFormat:
     """One API's request and events."""
 
     path: str
@@ -104,7 +104,7 @@ class BodyEncoder:
         self._starts: list[int] = []
         self._encoded: list[bytes] = []
 
-    def encode(self, request: ModelRequest, wire: Wire, settings: Settings) -> bytes:
+    def encode(self, request: ModelRequest, wire: WireFormat, settings: Settings) -> bytes:
         messages, system = tuple(request.messages), ""
         if messages and messages[0].role == "system":
             messages, system = messages[1:], messages[0].text
@@ -121,7 +121,9 @@ class BodyEncoder:
         history = b",".join(filter(None, items))
         return b'{"%b": [%b], %b' % (wire.history_key.encode(), history, rest[1:])
 
-    def _update(self, messages: Sequence[ModelMessage], wire: Wire, empty: MessageGroup) -> None:
+    def _update(
+        self, messages: Sequence[ModelMessage], wire: WireFormat, empty: MessageGroup
+    ) -> None:
         differing = map(operator.is_not, messages, self._messages)
         shortest = min(len(messages), len(self._messages))
         shared = next(itertools.compress(itertools.count(), differing), shortest)
@@ -139,7 +141,7 @@ class BodyEncoder:
         fresh = range(len(self._encoded), len(self._starts))
         self._encoded += [self._encode_group(index, wire, empty) for index in fresh]
 
-    def _encode_group(self, index: int, wire: Wire, empty: MessageGroup) -> bytes:
+    def _encode_group(self, index: int, wire: WireFormat, empty: MessageGroup) -> bytes:
         start, end, *_ = [*self._starts[index : index + 2], len(self._messages)]
         group = attrs.evolve(empty, messages=self._messages[start:end])
         return json.dumps(wire.encode_group(group)).encode()[1:-1]

@@ -87,7 +87,7 @@ class SolidPod:
         await self._edit_each(records, Document.remove)
 
     async def settle(self, record: Settleable) -> Settleable:
-        if _allowed_unread(record, record):
+        if _approved_while_truncated(record, record):
             raise BadInput(_TOO_LONG)
         resources, layout = await self._open()
         url, expected = layout.document(record), Document(layout)
@@ -100,7 +100,7 @@ class SolidPod:
                 break
             document = await self._document(url)
             held = _existing(document, record)
-            if not is_pending(held) and not _allowed_unread(held, record):
+            if not is_pending(held) and not _approved_while_truncated(held, record):
                 return held
         return record
 
@@ -110,7 +110,7 @@ class SolidPod:
         try:
             while True:
                 held = _existing(await self._document(url), record)
-                if _allowed_unread(held, record):
+                if _approved_while_truncated(held, record):
                     await self._reopen(record)
                 elif not is_pending(held):
                     return held
@@ -300,7 +300,7 @@ class SolidPod:
         """Make a request pending again after an approval that does not count."""
 
         def reopen(document: Document, _: Record) -> None:
-            if _allowed_unread(_existing(document, record), record):
+            if _approved_while_truncated(_existing(document, record), record):
                 document.put(record)
 
         await self._edit_each([record], reopen)
@@ -374,7 +374,7 @@ def _existing(document: Document, record: Settleable) -> Settleable:
     return held
 
 
-def _allowed_unread(held: Settleable, asked: Settleable) -> bool:
+def _approved_while_truncated(held: Settleable, asked: Settleable) -> bool:
     """Whether a request was allowed in the Pod, though too long to be shown there.
 
     Nobody can allow what they could not read to the end.

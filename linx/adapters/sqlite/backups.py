@@ -25,14 +25,14 @@ from pathlib import Path
 from typing import Any
 
 from linx.adapters.sqlite.database import (
-    FOLLOWED_KINDS,
+    REVOCABLE_KINDS,
     Damaged,
     backup_folder,
     connect,
     decode,
-    explained,
     in_use,
     is_damage,
+    translating_errors,
 )
 from linx.adapters.system.files import lock, private_folder, remove, try_lock, writing
 from linx.domain.errors import StorageError
@@ -71,7 +71,7 @@ RECORD_CLASSES = {
 
 COLUMNS = "seq, kind, id, owner, modified, body"
 _TABLE = f"CREATE TABLE IF NOT EXISTS copies ({COLUMNS}, checksum, UNIQUE (kind, id))"
-_FOLLOWED = f"SELECT {COLUMNS} FROM records WHERE kind IN {FOLLOWED_KINDS}"
+_REVOCABLE = f"SELECT {COLUMNS} FROM records WHERE kind IN {REVOCABLE_KINDS}"
 _TIME = "%Y-%m-%dT%H-%M-%SZ"
 
 # The values of COLUMNS.
@@ -114,7 +114,7 @@ class PodBackups:
         # Holds why the last snapshot failed, if it did. Its time is that of the attempt.
         self.attempt = self.folder / "last-attempt"
         # Where a restore works. One that was killed leaves keys in it.
-        self.workshop = self.folder / "restoring"
+        self.restore_dir = self.folder / "restoring"
 
     # The copy of keys and grants
 
@@ -131,18 +131,18 @@ class PodBackups:
     def forget(self, changed: Collection[tuple[str, str]]) -> None:
         """Erase the records of these kinds and ids from the copy."""
         with writing(self.folder):
-            remove(self.workshop)
+            remove(self.restore_dir)
         if self.keys.exists():
             with contextlib.suppress(Damaged), self._changing_keys() as db:
                 db.executemany("DELETE FROM copies WHERE kind = ? AND id = ?", changed)
 
-    def follow(self, pod: sqlite3.Connection, *, verified: bool = False) -> None:
+    def sync_keys(self, pod: sqlite3.Connection, *, verified: bool = False) -> None:
         """Add the Pod's keys and grants that the copy lacks.
 
         Only a `verified` Pod also changes or removes any, as a release without backups may have.
         """
-        with explained(self.path):
-            rows = pod.execute(_FOLLOWED).fetchall()
+        with translating_errors(self.path):
+            rows = pod.execute(_REVOCABLE).fetchall()
         try:
             held = set(read_copies(self.keys)) if self.keys.exists() else set()
         except Damaged:
@@ -254,7 +254,7 @@ class PodBackups:
                     raise Damaged(self.path, f"record {row[0]} cannot be read")
             with self.keys_lock() as descriptor:
                 lock(descriptor)
-                self._compare_keys(pod.execute(_FOLLOWED).fetchall())
+                self._compare_keys(pod.execute(_REVOCABLE).fetchall())
 
     def _compare_keys(self, rows: list[Row]) -> None:
         """Raise Damaged if the Pod has a key or a grant in an older or a garbled form."""
@@ -271,7 +271,7 @@ class PodBackups:
         """Back up a Pod that has been verified, and remove the snapshots that are not kept."""
         with self.keys_lock() as descriptor:
             lock(descriptor)
-            self.follow(pod, verified=True)
+            self.sync_keys(pod, verified=True)
         number = int(earlier[0].name[:8]) + 1 if (earlier := self.snapshots()) else 1
         final = self._named(number, as_of)
         draft = self.folder / "snapshot.draft"
@@ -281,7 +281,7 @@ class PodBackups:
                 draft.touch(mode=0o600)
                 with _opened(draft) as db, db:
                     db.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_TABLE}")
-                    others = f"SELECT {COLUMNS} FROM records WHERE kind NOT IN {FOLLOWED_KINDS}"
+                    others = f"SELECT {COLUMNS} FROM records WHERE kind NOT IN {REVOCABLE_KINDS}"
                     _insert(db, pod.execute(others))
                 draft.replace(final)
             finally:
@@ -323,8 +323,8 @@ def _insert(db: sqlite3.Connection, rows: Iterator[Row]) -> None:
 
 @contextlib.contextmanager
 def _reading(file: Path) -> Iterator[None]:
-    """Like `explained`, for statements that fail on a whole file only if the machine does."""
-    with explained(file):
+    """Translate errors of statements that fail on an intact file only if the machine does."""
+    with translating_errors(file):
         try:
             yield
         except sqlite3.DatabaseError as error:

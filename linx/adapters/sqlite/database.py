@@ -24,7 +24,7 @@ BUSY_SECONDS = 60
 # For a while after an interrupt, a lock is waited for only as long as an ordinary write holds it.
 INTERRUPTED_BUSY_SECONDS, INTERRUPT_LASTS_SECONDS = 0.5, 15
 NOTICE_AFTER_SECONDS = 2
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.001, 0.05
+FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.001, 0.05
 
 # Each entry takes the schema one version on. A released entry never changes.
 MIGRATIONS = (
@@ -71,7 +71,7 @@ MIGRATIONS = (
 # No release has a schema this late, so such a number is damage.
 _IMPOSSIBLE_VERSION = 1000
 # What a person can take back. The backups follow each change of these at once.
-FOLLOWED_KINDS = ("credential", "provider", "grant", "task_notes")
+REVOCABLE_KINDS = ("credential", "provider", "grant", "task_notes")
 
 _RESTORE = "The file is damaged, and linx has left it as it is. Run `linx doctor --restore`."
 _REMEDIES = {
@@ -119,7 +119,7 @@ class Database:
         self._in_use = contextlib.ExitStack()
         # Is entered just before each commit, and left just after it.
         self.around_commit: Callable[[], AbstractAsyncContextManager[None]] = contextlib.nullcontext
-        # The kind and id of each record of FOLLOWED_KINDS that the open transaction has changed.
+        # The kind and id of each record of REVOCABLE_KINDS that the open transaction has changed.
         self.changed: set[tuple[str, str]] = set()
 
     async def read(self, statement: str, *values: Any) -> list[Any]:
@@ -142,7 +142,7 @@ class Database:
             ended = self._transaction = asyncio.Event()
             token = _joined.set((*_joined.get(), ended))
             try:
-                with explained(self.path), self.connection:
+                with translating_errors(self.path), self.connection:
                     yield
                     async with self.around_commit():
                         self.connection.commit()
@@ -159,7 +159,7 @@ class Database:
 
     def run(self, statement: str, *values: Any) -> list[Any]:
         """Run a statement now and return its rows. Call inside `transaction` or `when_unlocked`."""
-        with explained(self.path):
+        with translating_errors(self.path):
             return self.connection.execute(statement, values).fetchall()
 
     async def when_unlocked(self, attempt: Callable[[], T], started: float | None = None) -> T:
@@ -172,7 +172,7 @@ class Database:
             while self._transaction is not None and not self.in_transaction:
                 await self._transaction.wait()
             try:
-                with explained(self.path):
+                with translating_errors(self.path):
                     return attempt()
             except Locked:
                 if self._should_give_up(started):
@@ -181,7 +181,7 @@ class Database:
                 warned = True
                 self._notice(f"Waiting for another program, which has locked {self.path}.")
             await asyncio.sleep(pause)
-            pause = min(pause * 2, LONGEST_RETRY_SECONDS)
+            pause = min(pause * 2, MAX_RETRY_SECONDS)
 
     def stop_waiting(self) -> None:
         """Make the waits for a lock, those under way and those about to begin, fail soon."""
@@ -234,7 +234,7 @@ class Database:
 
 
 @contextlib.contextmanager
-def explained(path: Path | None) -> Iterator[None]:
+def translating_errors(path: Path | None) -> Iterator[None]:
     """Turn SQLite's errors into linx's, which name the file and the next step."""
     try:
         yield
@@ -309,10 +309,10 @@ def connect(path: Path | None, *, wait: bool = False) -> sqlite3.Connection:
         # One process at a time creates the file, switches it to WAL and migrates it.
         fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         if not (path.exists() and path.stat().st_size):
-            _refuse_to_start_again(path)
+            _refuse_empty_with_backups(path)
             with writing(path):
                 path.touch(mode=0o600)
-        with explained(path):
+        with translating_errors(path):
             return _prepare(path, BUSY_SECONDS if wait else 0)
     except BlockingIOError:
         raise Locked(path) from None
@@ -320,7 +320,7 @@ def connect(path: Path | None, *, wait: bool = False) -> sqlite3.Connection:
         os.close(lock)
 
 
-def _refuse_to_start_again(path: Path) -> None:
+def _refuse_empty_with_backups(path: Path) -> None:
     """Raise Damaged if an empty Pod has backups, which its own would soon replace."""
     if any((backups := backup_folder(path)).glob("*.sqlite")):
         raise Damaged(
@@ -341,7 +341,7 @@ def _prepare(path: Path | None, timeout: float) -> sqlite3.Connection:
         if version > len(MIGRATIONS):
             raise StorageError(f"{path} was written by a newer linx. Upgrade linx to open it.")
         if version == 0 and path is not None:
-            _refuse_to_start_again(path)
+            _refuse_empty_with_backups(path)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA secure_delete = ON")
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):

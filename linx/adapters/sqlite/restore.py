@@ -33,13 +33,13 @@ from linx.adapters.sqlite.backups import (
     taken_at,
 )
 from linx.adapters.sqlite.database import (
-    FOLLOWED_KINDS,
+    REVOCABLE_KINDS,
     Damaged,
     Locked,
     connect,
     decode,
-    explained,
     in_use,
+    translating_errors,
 )
 from linx.adapters.sqlite.store import SqliteStore
 from linx.adapters.system.files import private_folder, remove, writing
@@ -69,7 +69,7 @@ _NAMED_KINDS = {
 }
 
 # Adds to a store what only the journals have, and returns how many Messages that was.
-CatchUp = Callable[[LocalStore], Awaitable[int]]
+ReplayJournals = Callable[[LocalStore], Awaitable[int]]
 
 
 def check_database(path: Path) -> str:
@@ -100,7 +100,7 @@ def check_backups(path: Path) -> str:
     return f"{len(snapshots)} in {backups.folder}, the latest of {_when(taken_at(snapshots[0]))}"
 
 
-async def restore(path: Path, store: SqliteStore, catch_up: CatchUp) -> list[str]:
+async def restore(path: Path, store: SqliteStore, catch_up: ReplayJournals) -> list[str]:
     """Rebuild the Pod if it is damaged, back it up, and return sentences on what was done.
 
     `store` is this process's own. It opens the new file when it is next used.
@@ -132,7 +132,7 @@ class _Restore:
 
     def __init__(self, backups: PodBackups, store: SqliteStore) -> None:
         self._store = store
-        self._backups, self._path, self._workshop = backups, backups.path, backups.workshop
+        self._backups, self._path, self._workshop = backups, backups.path, backups.restore_dir
         self._log = Path(f"{self._path}-wal")
         self._report: list[str] = []
         self._restored: Counter[str] = Counter()
@@ -142,13 +142,13 @@ class _Restore:
         self._whole_until = _NEVER
         self._keys_seen: set[str] = set()
 
-    async def run(self, catch_up: CatchUp) -> list[str]:
-        async with self._alone():
+    async def run(self, catch_up: ReplayJournals) -> list[str]:
+        async with self._exclusive_lock():
             # Another restore may have ended while this one waited.
             with contextlib.suppress(Damaged), contextlib.closing(connect(self._path)) as pod:
                 self._backups.verify(pod)
                 return ["The Pod has been restored meanwhile."]
-            with writing(self._workshop), explained(self._path):
+            with writing(self._workshop), translating_errors(self._path):
                 remove(self._workshop)
                 draft = private_folder(self._workshop) / "new.sqlite"
                 try:
@@ -160,7 +160,7 @@ class _Restore:
         return self._report
 
     @contextlib.asynccontextmanager
-    async def _alone(self) -> AsyncIterator[None]:
+    async def _exclusive_lock(self) -> AsyncIterator[None]:
         """Keep every other linx out. One that has the file open would write on to the old one."""
         deadline = time.monotonic() + OTHERS_SECONDS
         with contextlib.ExitStack() as held:
@@ -191,7 +191,7 @@ class _Restore:
             except BlockingIOError:
                 raise Locked(self._path) from None
 
-    async def _fill(self, draft: Path, catch_up: CatchUp) -> None:
+    async def _fill(self, draft: Path, catch_up: ReplayJournals) -> None:
         """Write the new Pod, and report what it has and what it may lack."""
         (staging := self._workshop / "gathered.sqlite").touch(mode=0o600)
         gathered = sqlite3.connect(staging)
@@ -302,10 +302,13 @@ class _Restore:
             return record.revoked is not None
         if kind in ("credential", "provider"):
             return not self._keys_whole
-        return kind not in FOLLOWED_KINDS
+        return kind not in REVOCABLE_KINDS
 
     def _records(self, gathered: sqlite3.Connection) -> Iterator[tuple[Record, str | None]]:
-        """Yield each record with its owner, in a form that allows nothing on doubt."""
+        """Yield each record with its owner.
+
+        Pending requests are dropped, and auto and the edits mode are switched off.
+        """
         query = "SELECT kind, owner, body FROM found ORDER BY seq"
         for kind, owner, body in gathered.execute(query):
             if kind not in RECORD_CLASSES:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from linx._util.timestamps import timestamp
-from linx.adapters.sqlite.database import FOLLOWED_KINDS, Database, Locked, backup_folder
+from linx.adapters.sqlite.database import REVOCABLE_KINDS, Database, Locked, backup_folder
 from linx.adapters.sqlite.outbox import SqliteOutbox
 from linx.adapters.system.files import try_lock
 from linx.domain.approval import Approval, Grant, Question
@@ -49,14 +49,14 @@ class SqliteStore:
         self._watchers: set[asyncio.Event] = set()
         self.outbox = SqliteOutbox(self._db, self._upsert)
         self._backed_up = path if backed_up else None
-        self._db.around_commit = self._following_in_backups
+        self._db.around_commit = self._syncing_key_backup
         # The kinds of record written since this process began a snapshot, and when it last looked.
         self._unsaved: set[str] = set()
         self._looked = time.monotonic()
 
     async def put(self, *records: Record) -> None:
         async with self._db.transaction():
-            withdraws = any(map(self._withdraws, records))
+            withdraws = any(map(self._revokes_access, records))
             for record in records:
                 owner, new = self.outbox.owner_for(record)
                 if self._upsert(record, owner):
@@ -87,7 +87,7 @@ class SqliteStore:
                 for owner, body in self._db.run(removal, record.kind, record.id):
                     self.outbox.queue(record, owner, deleted_body=body)
                     self._note_change(record)
-        await self._after_write(any(record.kind in FOLLOWED_KINDS for record in records))
+        await self._after_write(any(record.kind in REVOCABLE_KINDS for record in records))
 
     async def settle(self, record: Settleable) -> Settleable:
         async with self.transaction():
@@ -197,10 +197,10 @@ class SqliteStore:
 
     def _note_change(self, record: Record) -> None:
         self._unsaved.add(record.kind)
-        if record.kind in FOLLOWED_KINDS:
+        if record.kind in REVOCABLE_KINDS:
             self._db.changed.add((record.kind, record.id))
 
-    def _withdraws(self, record: Record) -> bool:
+    def _revokes_access(self, record: Record) -> bool:
         """Return whether writing the record revokes a grant or replaces a key."""
         if not isinstance(record, Credential):
             return isinstance(record, Grant) and record.revoked is not None
@@ -229,7 +229,7 @@ class SqliteStore:
             self._snapshot_if_due(evidence_after=EVIDENCE_SNAPSHOT_SECONDS)
 
     @contextlib.asynccontextmanager
-    async def _following_in_backups(self) -> AsyncIterator[None]:
+    async def _syncing_key_backup(self) -> AsyncIterator[None]:
         """Take changed keys and grants out of the backups before a commit, and put them in after.
 
         If they cannot be taken out, the write fails: an erased key must not stay behind.
@@ -250,7 +250,7 @@ class SqliteStore:
             backups.forget(self._db.changed)
             yield
             with self._noticing_failure():
-                backups.follow(self._db.connection)
+                backups.sync_keys(self._db.connection)
                 # Into the file itself, where a damaged write-ahead log cannot take it away.
                 self._db.run("PRAGMA wal_checkpoint(PASSIVE)")
 

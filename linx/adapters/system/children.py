@@ -316,7 +316,7 @@ def _alive(process: psutil.Process) -> bool:
 CANNOT_START = 127
 # Well below what a pipe holds, so that a pause seldom makes the program wait.
 _TRICKLE = 4096
-_LONGEST_PAUSE = 0.25
+_MAX_PAUSE = 0.25
 
 
 async def read_masked(
@@ -334,7 +334,7 @@ async def read_masked(
     decoder, mask = codecs.getincrementaldecoder("utf-8")("replace"), StreamMask(secrets)
     while block := await stream.read(BLOCK):
         on_text(mask.feed(decoder.decode(block)))
-        seconds = min(seconds * 2 + 0.001, _LONGEST_PAUSE) if len(block) < _TRICKLE else 0
+        seconds = min(seconds * 2 + 0.001, _MAX_PAUSE) if len(block) < _TRICKLE else 0
         if pause and seconds:
             await pause(seconds)
     on_text(mask.feed(decoder.decode(b"", final=True)) + mask.finish())

@@ -18,9 +18,9 @@ from linx.domain.masking import Secrets
 from linx.domain.thread import Attachment
 from linx.ports.commands import CommandRunner
 
-MOST_HISTORY = 1_000
-MOST_FILES = 100_000
-_LONGEST_REMEMBERED = 20_000
+MAX_HISTORY = 1_000
+MAX_FILES = 100_000
+_MAX_REMEMBERED = 20_000
 # A repository that a confined agent has just made could name a program as its file monitor.
 _LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard")
 # Each with a variable that is set where it can work.
@@ -56,12 +56,12 @@ class LocalEditorServices:
             return []
         with writing(self._history):
             *entries, _ = self._history.read_bytes().decode(errors="replace").split("\0")
-        if len(entries) > 2 * MOST_HISTORY:
-            write_atomically(self._history, "\0".join([*entries[-MOST_HISTORY:], ""]))
-        return entries[-MOST_HISTORY:]
+        if len(entries) > 2 * MAX_HISTORY:
+            write_atomically(self._history, "\0".join([*entries[-MAX_HISTORY:], ""]))
+        return entries[-MAX_HISTORY:]
 
     def remember(self, text: str) -> None:
-        if len(text) > _LONGEST_REMEMBERED or "\0" in text:
+        if len(text) > _MAX_REMEMBERED or "\0" in text:
             return
         private_folder(self._history.parent)
         # One appending write for each entry, so that several windows can share the file.
@@ -69,10 +69,10 @@ class LocalEditorServices:
         with writing(self._history), open(os.open(self._history, flags, 0o600), "wb", 0) as file:
             file.write(self._secrets.mask(text).encode(errors="replace") + b"\0")
 
-    def way_to_start(self) -> str | None:
+    def last_setup_choice(self) -> str | None:
         return read_text(self._way).strip() if self._way.exists() else None
 
-    def remember_way_to_start(self, way: str) -> None:
+    def remember_setup_choice(self, way: str) -> None:
         private_folder(self._way.parent)
         write_atomically(self._way, way + "\n", durable=False)
 
@@ -81,8 +81,8 @@ class LocalEditorServices:
             _LIST_FILES, cwd=folder, timeout=10, output_limit=2**24, env=self._safe_path(folder)
         )
         if listed.exit_code == 0:
-            return list(dict.fromkeys(listed.stdout.split("\0")[:-1]))[:MOST_FILES]
-        return await asyncio.to_thread(lambda: list(islice(_walk(folder), MOST_FILES)))
+            return list(dict.fromkeys(listed.stdout.split("\0")[:-1]))[:MAX_FILES]
+        return await asyncio.to_thread(lambda: list(islice(_walk(folder), MAX_FILES)))
 
     async def edit(self, text: str) -> str:
         editor = self._env.get("VISUAL") or self._env.get("EDITOR") or "vi"

@@ -13,7 +13,7 @@ from linx.domain.tools import image_type
 SIDE_LIMIT = 2000
 # As base64 this is 4.5 MiB.
 SENT_BYTES_LIMIT = 3_538_944
-MOST_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 # No others are opened: for some, such as EPS, Pillow would run a program.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "ICO")
 _TAKEN_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -34,7 +34,7 @@ def fitted_image(name: str, data: bytes) -> Attachment:
                 is_photo = media_type == "image/jpeg"
                 media_type, data = _encoded(_shrunk(image), is_photo=is_photo)
     except Image.DecompressionBombError as error:
-        raise BadInput(f"{name} has over {MOST_PIXELS:,} pixels. Crop it or shrink it.") from error
+        raise BadInput(f"{name} has over {MAX_PIXELS:,} pixels. Crop it or shrink it.") from error
     except UnidentifiedImageError as error:
         # A provider may know a variant of its own formats that Pillow does not, and says if not.
         if not may_stay:
@@ -49,7 +49,7 @@ def _opened(data: bytes) -> Image.Image:
     Image.init()
     with warnings.catch_warnings(action="ignore"):
         image = Image.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN])
-    if image.width * image.height > MOST_PIXELS:
+    if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return image
 

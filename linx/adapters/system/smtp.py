@@ -20,8 +20,8 @@ _PLAIN_GREETING = re.compile("wrong version number|record layer failure|packet l
 
 class SmtpNotifier:
     async def send(self, mail: Mail, settings: MailSettings) -> None:
-        if settings.fault:
-            raise MailNotSent(settings.fault)
+        if settings.problem:
+            raise MailNotSent(settings.problem)
         try:
             refused = await asyncio.to_thread(_deliver, _message(mail, settings), settings.smtp)
         except (OSError, ValueError) as error:

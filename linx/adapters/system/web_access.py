@@ -20,7 +20,7 @@ from linx.protocols.codec import from_json, to_json
 ADDRESS_SECONDS = 24 * 3600
 DEVICE_SECONDS = 90 * 24 * 3600
 # Of addresses, and of devices. The oldest makes way for a new one.
-MOST_KEYS = 100
+MAX_KEYS = 100
 
 
 @attrs.define
@@ -83,7 +83,7 @@ class FileWebAccess:
             address_id=address,
         )
         keys.append(key)
-        for oldest in [each for each in keys if each.is_device == key.is_device][:-MOST_KEYS]:
+        for oldest in [each for each in keys if each.is_device == key.is_device][:-MAX_KEYS]:
             keys.remove(oldest)
         return token
 

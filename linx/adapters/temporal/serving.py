@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.adapters.temporal.workflow import ACTIVITY, JobWorkflow
 from linx.domain.cluster import ClusterUnavailable, Job, JobCommand, WorkerInfo
 from linx.domain.errors import LinxError
@@ -20,7 +20,7 @@ from linx.ports.cluster import JobHandler
 from linx.protocols.cluster import decode, encode
 
 # How many runs one worker leads at a time. That takes none of its slots for attempts.
-MOST_LED_RUNS = 8
+MAX_LED_RUNS = 8
 # A cancellation arrives only as the answer to a heartbeat.
 _HEARTBEAT = timedelta(seconds=1)
 
@@ -50,7 +50,7 @@ class TemporalWorker:
                 workflows=[JobWorkflow],
                 # With a cache, a workflow's next step would first wait for a worker that is lost.
                 max_cached_workflows=0,
-                max_concurrent_activities=MOST_LED_RUNS,
+                max_concurrent_activities=MAX_LED_RUNS,
             ),
             poller(
                 task_queue=attempts_queue(queue),
@@ -68,7 +68,7 @@ class TemporalWorker:
         finally:
             draining = asyncio.create_task(self.drain())
             await asyncio.sleep(0)
-            await end(self._at_hand)
+            await cancel_and_wait(self._at_hand)
             await draining
 
     async def wait(self) -> None:

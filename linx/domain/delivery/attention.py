@@ -22,7 +22,7 @@ from linx.domain.delivery.evidence import CheckRun, Fault, Review, Standing, Str
 from linx.domain.delivery.issue import Delivery, DeliveryState
 from linx.domain.delivery.policy import Gate
 from linx.domain.delivery.result import AttentionItem, HeldEdit
-from linx.domain.delivery.tree import ChangeKind, FileChange, name_some
+from linx.domain.delivery.tree import ChangeKind, FileChange, short_list
 from linx.domain.events import Refusal
 from linx.domain.record import Record
 
@@ -195,7 +195,7 @@ class NightNote(Record):
     delivery_id: str | None = None
 
 
-def standing_work(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
+def current_deliveries(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
     """Return each Task's latest Delivery, after the reopened ones that it builds on.
 
     The Deliveries come oldest first. A Task that was undone has none.
@@ -223,7 +223,7 @@ def attention_list(
     `of_the_files` is what a look at the present files found. `held` is the edits that are held
     now, or None to go by those that the last run noted.
     """
-    work = standing_work(deliveries)
+    work = current_deliveries(deliveries)
     noted = [note.item for note in notes if _still_true(note, work)]
     if held is not None:
         noted = [*(item for item in noted if item.kind not in _HELD), *map(about_held_edit, held)]
@@ -286,9 +286,9 @@ def _about_the_backlog(
     """Yield the Tasks that cannot go on without a person, and the claims of done."""
     obstacles = tasks.obstacles()
     if cycle := next((o for o in obstacles if o.hindrance is Hindrance.CYCLE), None):
-        yield AttentionItem(AttentionKind.CYCLE, cycle.task_id, name_some(cycle.names, 20))
+        yield AttentionItem(AttentionKind.CYCLE, cycle.task_id, short_list(cycle.names, 20))
     for obstacle in obstacles:
-        task_id, names = obstacle.task_id, name_some(obstacle.names, 20)
+        task_id, names = obstacle.task_id, short_list(obstacle.names, 20)
         last = work[task_id][-1] if task_id in work else None
         if tasks[task_id].skipped:
             yield AttentionItem(NoticeKind.SKIPPED, task_id)
@@ -324,7 +324,7 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
     if last.shelf and not last.accepted:
         yield AttentionItem(NoticeKind.SHELVED, task_id, last.shelf)
     if last.broke and not (last.accepted or last.open):
-        commands = name_some(tuple(f"`{each.command}`" for each in last.broke))
+        commands = short_list(tuple(f"`{each.command}`" for each in last.broke))
         detail = f"Its earlier work broke {commands}, and is still in your files."
         yield AttentionItem(AttentionKind.WARNING, task_id, detail)
     if last.unshelved and not last.accepted:
@@ -340,7 +340,7 @@ def _about_the_work(own: Sequence[Delivery], running: bool) -> Iterator[Attentio
 
 
 def _left_behind(delivery: Delivery) -> str:
-    paths = name_some(tuple(suspect.path for suspect in delivery.unshelved))
+    paths = short_list(tuple(suspect.path for suspect in delivery.unshelved))
     return (
         f"No shelf holds what its work did to {paths}. That is still in your folder, and may "
         "make checks pass: remove it, or reinstall it if it is a dependency."
@@ -388,13 +388,13 @@ class LaterEdits:
                 self._edited_last.add(change.path)
                 if change.kind is ChangeKind.ADDED:
                     self._new_names.add(PurePosixPath(change.path).name)
-            self.pass_over(change)
+            self.note_task_change(change)
 
-    def pass_over(self, change: FileChange) -> None:
+    def note_task_change(self, change: FileChange) -> None:
         """Take note of a Task's change, which may delete an earlier Task's file on purpose."""
         self._exists.setdefault(change.path, change.kind is not ChangeKind.DELETED)
 
-    def took_away(self, change: FileChange) -> bool | None:
+    def reverted(self, change: FileChange) -> bool | None:
         """Return whether the edits took a Task's change away, or None if it shows no lines."""
         path, edited = change.path, self._lines[change.path]
         added, removed = set(_lines(change, "+")), set(_lines(change, "-"))

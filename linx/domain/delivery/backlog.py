@@ -19,7 +19,7 @@ UNDATED = datetime.fromtimestamp(0, UTC)
 
 MAX_TASKS = 10_000
 # Every Task of a cycle or a stage would otherwise list all the others.
-MOST_NAMES = 20
+MAX_NAMES = 20
 _LEFT_OUT = "…"
 
 _Lane = tuple[str, str | None]
@@ -130,7 +130,7 @@ class Backlog:
 
     def obstacles(self) -> list[Obstacle]:
         """Return why each waiting Task cannot start. Causes come before their effects."""
-        cycles, stages = _as_each_sees(self.cycle()), self._current_stages()
+        cycles, stages = _cycle_ids_by_task(self.cycle()), self._current_stages()
         current: dict[_Lane, list[str]] = {}
         waiting = [task for task in self if task.status is not TaskStatus.DONE]
         for task in waiting:
@@ -265,13 +265,13 @@ class Backlog:
 
 
 def _shortened(ids: tuple[str, ...]) -> tuple[str, ...]:
-    return ids if len(ids) <= MOST_NAMES else (*ids[:3], _LEFT_OUT)
+    return ids if len(ids) <= MAX_NAMES else (*ids[:3], _LEFT_OUT)
 
 
-def _as_each_sees(cycle: tuple[str, ...]) -> Mapping[str, tuple[str, ...]]:
-    """Return for each Task of a cycle its ids: all, or of a long one, those next to the Task."""
+def _cycle_ids_by_task(cycle: tuple[str, ...]) -> Mapping[str, tuple[str, ...]]:
+    """Map each Task of a cycle to the ids to show: all, or in a long cycle its neighbours."""
     ids = cycle[:-1]
-    if len(ids) <= MOST_NAMES:
+    if len(ids) <= MAX_NAMES:
         return dict.fromkeys(ids, cycle)
     around = ids + ids[:2]
     return {id: (*around[n : n + 3], _LEFT_OUT, ids[n - 1], id) for n, id in enumerate(ids)}

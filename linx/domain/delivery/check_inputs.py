@@ -13,7 +13,7 @@ from itertools import pairwise
 # Returns a file's text, or None if there is no such file.
 Reader = Callable[[str], Awaitable[str | None]]
 
-_MOST_SCRIPTS = 50
+_MAX_SCRIPTS = 50
 _WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|<>()='"]+)""")
 _COMMAND_START = r"(?:^|(?<=[;&|(!\n]))\s*"
 _ARGUMENTS = r"""(?:'[^']*'|"[^"]*"|[^;&|)'"\n])*"""
@@ -68,7 +68,7 @@ async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
     """Return what the commands run through shell scripts, make targets and npm scripts."""
     reached: set[str] = set()
     waiting, seen = [(command, "") for command in commands], set[tuple[str, str]]()
-    while waiting and len(seen) < _MOST_SCRIPTS:
+    while waiting and len(seen) < _MAX_SCRIPTS:
         if (entry := waiting.pop()) in seen:
             continue
         seen.add(entry)

@@ -13,7 +13,7 @@ UNDONE = "undone"
 
 
 @attrs.frozen(kw_only=True)
-class Confirmation:
+class ConfirmedBacklog:
     """What a person confirmed for a repo's unfinished Issue, and what is proven so far."""
 
     issue: Issue | None
@@ -26,7 +26,7 @@ class Confirmation:
     # The Tasks that the repo's other nights have done, or have yet to do.
     elsewhere: tuple[Task, ...] = ()
 
-    def binding(self, written: Backlog) -> Backlog:
+    def effective_tasks(self, written: Backlog) -> Backlog:
         """Return the written Tasks, held to what was confirmed and to what is proven."""
         return corrected(self.restored(written), self.confirmed, self.deliveries)
 
@@ -90,7 +90,7 @@ def corrected(written: Backlog, confirmed: Backlog, deliveries: Mapping[str, Del
 
     Edits add to what was confirmed and take nothing from it, and `done` needs proof.
     """
-    bound = (_held_to(t, confirmed[t.id]) if t.id in confirmed else t for t in written)
+    bound = (_with_confirmed_terms(t, confirmed[t.id]) if t.id in confirmed else t for t in written)
     removed = (task for task in confirmed if task.id not in written)
     return Backlog(with_proven_status(task, deliveries.get(task.id)) for task in (*bound, *removed))
 
@@ -106,7 +106,7 @@ def held_edits(written: Backlog, confirmed: Backlog) -> tuple[HeldEdit, ...]:
     return tuple(edit for edit in edits if edit.removed or edit.criteria or edit.checks)
 
 
-def tried_again(task: Task, delivery: Delivery | None) -> Task:
+def reset_for_retry(task: Task, delivery: Delivery | None) -> Task:
     """Return the Task as pending if a run gave up on it. What a person blocked stays so."""
     if delivery and delivery.skipped:
         return task
@@ -125,7 +125,7 @@ def _identity(task: Task) -> tuple[object, ...]:
     return task.id, task.title, task.goal, task.review_criteria
 
 
-def _held_to(task: Task, confirmed: Task) -> Task:
+def _with_confirmed_terms(task: Task, confirmed: Task) -> Task:
     lost = _removed_terms(confirmed, task)
     return task.with_terms_of(confirmed) if lost.criteria or lost.checks else task
 

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from linx._util.text import title_of
 
-_LONGEST_SUBJECT = 72
+_MAX_SUBJECT = 72
 # Fewer subjects than this show no style.
 _FEWEST = 3
 _SHOWN = 12
@@ -33,7 +33,7 @@ def subject_request(log: Sequence[str]) -> str:
     """Return what a worker is asked, given the repo's latest subjects."""
     ask = (
         "linx commits the work. Give its subject on a line of your last message that begins "
-        f"`Commit subject:`, in at most {_LONGEST_SUBJECT} characters"
+        f"`Commit subject:`, in at most {_MAX_SUBJECT} characters"
     )
     shown = "".join(f"\n  {title_of(subject, 100)}" for subject in log[:_SHOWN])
     return f"{ask}, and in the language and style of these:{shown}" if shown else f"{ask}."
@@ -58,7 +58,7 @@ def styled_subject(text: str, log: Sequence[str], paths: Sequence[str], branch: 
             elif _mostly(others, lambda each: each[:1].isupper()):
                 rest = rest[0].upper() + rest[1:]
         rest = rest.rstrip(".。") + ("." if _mostly(others, lambda each: each[-1:] == ".") else "")
-    return title_of(prefix + rest, _LONGEST_SUBJECT)
+    return title_of(prefix + rest, _MAX_SUBJECT)
 
 
 def is_chinese(log: Sequence[str]) -> bool:

@@ -46,7 +46,7 @@ class Ending(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class HeldEdit:
-    """What an edit of the backlog took from a confirmed Task. It binds until the next yes."""
+    """What an edit took from a confirmed Task. It applies until a new plan is confirmed."""
 
     task_id: str
     removed: bool = False
@@ -56,7 +56,7 @@ class HeldEdit:
 
 @attrs.frozen
 class AttentionItem:
-    """Something that a person would be sorry to find out later.
+    """One problem or warning about a run, for the user to review.
 
     `kind` is the value of a NoticeKind or of a AttentionKind, which say what `detail` holds.
     """

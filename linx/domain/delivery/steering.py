@@ -11,7 +11,7 @@ from linx.domain.delivery.backlog import Backlog, Obstacle
 from linx.domain.delivery.issue import Delivery, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.states import Trigger, advance
-from linx.domain.delivery.tree import Snapshot, name_some
+from linx.domain.delivery.tree import Snapshot, short_list
 from linx.domain.errors import BadInput, NotFound
 from linx.domain.record import Record
 
@@ -109,7 +109,7 @@ class UnknownTask(NotFound):
         if self.near:
             hint = f"Did you mean {' or '.join(self.near)}?"
         elif ids:
-            hint = f"The Tasks are {name_some(tuple(ids.values()), 10)}."
+            hint = f"The Tasks are {short_list(tuple(ids.values()), 10)}."
         else:
             hint = "There are no Tasks yet. Plan some with `linx loop`."
         where = " of the run that is under way" if during_run else ""

@@ -15,10 +15,10 @@ import attrs
 
 from linx.domain.delivery.check_inputs import words_of
 from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, ReportedTests
-from linx.domain.delivery.tree import name_some
+from linx.domain.delivery.tree import short_list
 
-MOST_STORED_FAILURES = 2000
-_MOST_NAMED = 20
+MAX_STORED_FAILURES = 2000
+_MAX_NAMED = 20
 
 
 class Result(StrEnum):
@@ -43,7 +43,7 @@ def summarize(tests: Results) -> ReportedTests | None:
         passed=counts[Result.PASSED],
         failed=counts[Result.FAILED],
         skipped=counts[Result.SKIPPED],
-        failing=tuple(failing[:MOST_STORED_FAILURES]),
+        failing=tuple(failing[:MAX_STORED_FAILURES]),
     )
 
 
@@ -166,8 +166,8 @@ class Assessment:
     still_failing: tuple[str, ...] = ()
 
 
-def no_worse(before: CheckResult, after: CheckResult) -> Assessment:
-    """Hold a command to its earlier result, as the gate is held.
+def assess_against_baseline(before: CheckResult, after: CheckResult) -> Assessment:
+    """Assess a command's result against its baseline. Only new failures count.
 
     One that was red and names no failing test binds only once it has passed.
     """
@@ -176,25 +176,25 @@ def no_worse(before: CheckResult, after: CheckResult) -> Assessment:
         return _failed(run, "It reported single tests before, and now it reports none.")
     was_unexplained = before.run.unexplained
     if broken := changes.regressed + (() if was_unexplained else changes.new_failures):
-        return _failed(run, f"These tests now fail: {name_some(broken, _MOST_NAMED)}.", broken)
+        return _failed(run, f"These tests now fail: {short_list(broken, _MAX_NAMED)}.", broken)
     cut_off = run.outcome not in (CheckOutcome.PASSED, CheckOutcome.FAILED)
     if run.red and (not before.run.red or (cut_off and not was_unexplained)):
         return _failed(run)
     return Assessment(missing=changes.missing, still_failing=changes.still_failing)
 
 
-def satisfied(before: CheckResult, after: CheckResult, checks: Sequence[str]) -> Assessment:
-    """Hold a Task's own check to passing. `checks` is all of that Task's.
+def assess_task_check(before: CheckResult, after: CheckResult, checks: Sequence[str]) -> Assessment:
+    """Assess one of a Task's own checks, which must pass.
 
     A check that stays red is excused if the Task turned one of its tests green or added one that
     passes, and if the failing ones failed before and no check selects them.
     """
-    held = no_worse(before, after)
+    held = assess_against_baseline(before, after)
     if held.failure or not after.run.red:
         return held
     changes = compare(before.tests, after.tests)
     if selected := changes.new_failures + _selected(changes.still_failing, checks):
-        names = name_some(selected, _MOST_NAMED)
+        names = short_list(selected, _MAX_NAMED)
         return _failed(after.run, f"These tests fail: {names}.", selected)
     return held if changes.still_failing and changes.gained else _failed(after.run)
 

@@ -23,7 +23,7 @@ CACHES = (
     ".DS_Store",
 )
 # An untracked file of more bytes than this stays out of the snapshots, and so out of `.git`.
-LARGEST_FILE = 50 * 2**20
+MAX_FILE = 50 * 2**20
 
 # Where a run on a branch keeps the docs that the branch lacks. No snapshot holds this folder.
 DOCS_COPY = ".helloloop/docs"
@@ -169,7 +169,7 @@ class RescuedEdits:
     ref: str
 
     def __str__(self) -> str:
-        return f"{name_some(self.paths)} (git show {self.ref}:{self.paths[0]})"
+        return f"{short_list(self.paths)} (git show {self.ref}:{self.paths[0]})"
 
 
 def is_live_file(path: str, exists: Callable[[str], bool]) -> bool:
@@ -202,12 +202,12 @@ def lists_dependencies(path: str) -> bool:
     return bool(manifest) or is_lockfile(path) or is_requirements(path)
 
 
-def as_the_user_named(docs: tuple[str, ...]) -> tuple[str, ...]:
+def original_doc_paths(docs: tuple[str, ...]) -> tuple[str, ...]:
     """Return a run's docs by their paths in the user's folder, and not those of their copies."""
     return tuple(path.removeprefix(f"{DOCS_COPY}/") for path in docs)
 
 
-def name_some(paths: tuple[str, ...], most: int = 5) -> str:
+def short_list(paths: tuple[str, ...], most: int = 5) -> str:
     """Return the first few names as a list for a message, with a count of the rest."""
     rest = f" and {len(paths) - most} more" if len(paths) > most else ""
     return ", ".join(paths[:most]) + rest
@@ -227,7 +227,7 @@ class ConcurrentEdit(TreeError):
     def __init__(self, paths: tuple[str, ...]) -> None:
         self.paths = paths
         super().__init__(
-            f"Stopped rather than overwrite your edits to {name_some(paths)}. "
+            f"Stopped rather than overwrite your edits to {short_list(paths)}. "
             "Move them aside or take them back, then run the command again."
         )
 

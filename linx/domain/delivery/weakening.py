@@ -10,8 +10,8 @@ import attrs
 from linx.domain.delivery.check_inputs import files_run, named_files
 from linx.domain.delivery.tree import ChangeKind, FileChange
 
-_MOST_LINES = 20
-_LONGEST_LINE = 200
+_MAX_LINES = 20
+_MAX_LINE = 200
 
 
 def _any_of(*patterns: str, flags: int = 0) -> re.Pattern[str]:
@@ -149,7 +149,7 @@ def suspect_changes(
             grave=_is_grave(change, run, failures),
         )
         for change in changes
-        if (doubt := _doubt(change, named))
+        if (doubt := _why_suspect(change, named))
     )
 
 
@@ -212,7 +212,7 @@ def cleared_by_evidence(
     return bool(tested) or (has_gate and not _TEST_FILE.search(suspect.path))
 
 
-def about_tests(tests: Iterable[str], reason: str) -> tuple[Suspect, ...]:
+def suspects_for_tests(tests: Iterable[str], reason: str) -> tuple[Suspect, ...]:
     """Return one grave Suspect for each file that has one of these single tests."""
     by_file: dict[str, list[str]] = {}
     for test in dict.fromkeys(tests):
@@ -234,7 +234,7 @@ def early_exits(changes: Iterable[FileChange]) -> tuple[Suspect, ...]:
     )
 
 
-def among_ignored(made: Sequence[str], tampered: Iterable[str]) -> tuple[Suspect, ...]:
+def ignored_file_suspects(made: Sequence[str], tampered: Iterable[str]) -> tuple[Suspect, ...]:
     """Return what the review is told of ignored files, which no diff shows."""
     by_hand = "an installed dependency was changed by hand, so read that file"
     hidden = "git ignores files that the work made, so they are not delivered"
@@ -261,7 +261,7 @@ def _is_grave(change: FileChange, run: Set[str], failures: str) -> bool:
     Ordinary work does not: new tests, a file that a check asks for or only looks into, and a
     `noqa` in a file that no check had complained of.
     """
-    doubt = _doubt(change, set() if change.kind is ChangeKind.ADDED else run)
+    doubt = _why_suspect(change, set() if change.kind is ChangeKind.ADDED else run)
     if doubt is not None and doubt[0] == _SILENCED_REASON:
         return change.path in failures
     return doubt is not None and not (doubt[0] == _GREW and _adds_tests(change, failures))
@@ -278,7 +278,7 @@ def _adds_tests(change: FileChange, failures: str) -> bool:
     return bool(_ASSERTS.search(added)) and not taken and not _PATCHES.search(added)
 
 
-def _doubt(change: FileChange, named: Set[str]) -> tuple[str, list[str]] | None:
+def _why_suspect(change: FileChange, named: Set[str]) -> tuple[str, list[str]] | None:
     """Return why a change is suspect and the lines that show it, or None if it is not."""
     path, kind = change.path, change.kind
     edits = [line for line in change.patch.split("\n") if line[:1] in "+-" and line[1:].strip()]
@@ -326,8 +326,8 @@ def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:
 
 def _excerpt(lines: list[str]) -> tuple[str, ...]:
     shown = [
-        line.rstrip() if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "…"
-        for line in lines[:_MOST_LINES]
+        line.rstrip() if len(line) <= _MAX_LINE else line[:_MAX_LINE] + "…"
+        for line in lines[:_MAX_LINES]
     ]
     rest = len(lines) - len(shown)
     return (*shown, f"… and {rest} more lines") if rest else tuple(shown)

@@ -58,8 +58,8 @@ class RunSpec:
         asked = options.sandbox or options.worktrees or options.branch or options.hooks
         return options.jobs > 1 or self.on_cluster or bool(asked)
 
-    def showing(self, outside_docs: tuple[str, ...], text: str = "") -> "RunSpec":
-        """Return the terms under which a sandbox shows these files, and briefs have this text."""
+    def with_visible_docs(self, outside_docs: tuple[str, ...], text: str = "") -> "RunSpec":
+        """Return a copy whose sandbox shows these outside docs, and whose briefs have this text."""
         background = attrs.evolve(self.background, outside_docs=outside_docs, docs_text=text)
         return attrs.evolve(self, background=background)
 
@@ -90,7 +90,7 @@ class RunSpec:
         named = (Engine(*self.agent_for(None)), self.reviewer_for(None), self.fallback)
         return tuple(dict.fromkeys(filter(None, named)))
 
-    def engines_for(self, step: "Step") -> tuple[Engine, ...]:
+    def engines_for(self, step: "StepContext") -> tuple[Engine, ...]:
         """Return the engine that a step is for, and then the fallback if that may take it over."""
         own, fallback = Engine(*self.agent_for(step.task)), self.fallback
         wanted = self.reviewer_for(step.task) if step.phase is Phase.REVIEW else own
@@ -120,7 +120,7 @@ def next_engine(
 
 
 @attrs.frozen(kw_only=True)
-class Step:
+class StepContext:
     """One thing that a run does: in which phase and folder, for which Task, and logged where."""
 
     phase: Phase
@@ -187,10 +187,10 @@ class WorkOrder:
     def gate_commands(self) -> tuple[str, ...]:
         return tuple(run.command for run in self.gate)
 
-    def step(self, phase: Phase, folder: str) -> Step:
+    def step(self, phase: Phase, folder: str) -> StepContext:
         """Return a step of this attempt."""
         name = f"strategy-{self.attempt.strategy:02}-attempt-{self.attempt.number:02}"
-        return Step(
+        return StepContext(
             phase=phase,
             folder=folder,
             task=self.task,

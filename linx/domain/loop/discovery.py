@@ -27,10 +27,10 @@ USUAL_PLANS = (
 PROMPT_BUDGET = 300_000
 # The same for the docs that each worker and each review is given whole.
 BRIEF_DOCS_LIMIT = 30_000
-MOST_DOCS = 2000
+MAX_DOCS = 2000
 # Each is a mount, which slows the start of every confined program.
-MOST_OUTSIDE_DOCS = 200
-MOST_DOC_BYTES = 50_000_000
+MAX_OUTSIDE_DOCS = 200
+MAX_DOC_BYTES = 50_000_000
 
 
 def is_doc(name: str) -> bool:

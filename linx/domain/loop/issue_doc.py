@@ -9,7 +9,7 @@ import re
 import attrs
 
 from linx.domain.errors import BadInput
-from linx.domain.forge import ForgeIssue, as_page_shows, marker_of
+from linx.domain.forge import ForgeIssue, marker_of, visible_text
 
 _OPENING = (
     "This is an issue from the project's tracker. The quoted text describes what is wanted of the "
@@ -85,5 +85,5 @@ def _who(author: str, can_write: bool) -> str:
 def _quoted(text: str) -> str:
     """Return what a reader of the page sees, quoted so that it cannot pass for another's words."""
     # A prompt puts each doc between such tags.
-    shown = re.sub(r"(?i)<(?=\s*/?\s*doc\b)", "&lt;", as_page_shows(text))
+    shown = re.sub(r"(?i)<(?=\s*/?\s*doc\b)", "&lt;", visible_text(text))
     return "\n".join(f"> {line}".rstrip() for line in shown.splitlines())

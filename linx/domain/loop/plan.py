@@ -235,7 +235,7 @@ def hold_gate(
     """
     confirmed = [command for issue in issues for command in issue.held_gate]
     earlier = continued.gate if continued else Gate()
-    mistakes = _mistakes(continued, replaced=bool(options)) if continued else set()
+    mistakes = _retractable_commands(continued, replaced=bool(options)) if continued else set()
     if continued and (unread or not options):
         kept = (command for command in continued.gate_options if command not in mistakes)
         options = tuple(dict.fromkeys((*kept, *options)))
@@ -258,8 +258,8 @@ def _in_force(issue: Issue) -> list[str]:
     return [c for c in issue.gate.commands if not (issue.gate.proposed and c in useless)]
 
 
-def _mistakes(issue: Issue, *, replaced: bool) -> set[str]:
-    """Return the commands of an Issue's gate that may be taken back with no sheet being read.
+def _retractable_commands(issue: Issue, *, replaced: bool) -> set[str]:
+    """Return the gate's commands that may be dropped without a new confirmation.
 
     They are those that a rule refused, and mistyped `--gate` options once others have `replaced`
     them. No agent can bring about either.

@@ -36,7 +36,7 @@ class MailSettings:
     unset: tuple[str, ...] = ()
 
     @property
-    def fault(self) -> str | None:
+    def problem(self) -> str | None:
         """Why these settings cannot send mail, or None if they look complete."""
         needed = {"smtp.host": self.smtp.host, "to": self.to, "from": self.sender}
         if self.unset:

@@ -17,7 +17,7 @@ from linx.domain.rules.risk import (
     WHOLE_WORKSPACE,
     misplaced_edit,
     secrets_touched,
-    unclear,
+    why_unclear,
 )
 from linx.domain.tools import ToolKind
 
@@ -41,7 +41,7 @@ _WAYS_TO_CHANGE = {
     "(writes|may run) outside the workspace": _SCRATCH,
     WHOLE_WORKSPACE: "Name what is to go or to change",
 }
-_WAYS = {
+_ALTERNATIVES = {
     Effect.KILL.value: "End a process that you started by its id, as with `kill $!`",
     "^linx cannot tell what it would do|^the program in": (
         'Write it as plain commands: name each program, quote each "$(…)" and "$NAME", '
@@ -81,7 +81,7 @@ class Boundary:
         """
         if (why := self._cause(acts)) is None:
             return None
-        ways = _WAYS_TO_CHANGE | _WAYS if self.may_change_files else _WAYS
+        ways = _WAYS_TO_CHANGE | _ALTERNATIVES if self.may_change_files else _ALTERNATIVES
         return next((f"{why}. {way}" for cause, way in ways.items() if re.search(cause, why)), why)
 
     def _cause(self, acts: Acts) -> str | None:
@@ -92,7 +92,7 @@ class Boundary:
         return (
             self.forbids(acts)
             or first_with(acts, *_NEVER_UNASKED)
-            or unclear(acts)
+            or why_unclear(acts)
             or misplaced_edit(acts, self.loop_folder)
             or secrets_touched(acts)
             or (None if self.may_change_files else first_with(acts, Effect.INSTALL))

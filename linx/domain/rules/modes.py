@@ -6,7 +6,7 @@ from linx.domain.approval import Request
 from linx.domain.rules.acts import Acts
 from linx.domain.rules.boundary import Boundary
 from linx.domain.rules.effects import first_change, is_read_only
-from linx.domain.rules.risk import misplaced_edit, secrets_touched, unclear
+from linx.domain.rules.risk import misplaced_edit, secrets_touched, why_unclear
 from linx.domain.sandbox import PROTECTED_NAMES
 from linx.domain.tools import ToolKind
 
@@ -28,7 +28,7 @@ def edits_allows(request: Request, acts: Acts, confined: bool) -> bool:
     if request.kind is ToolKind.COMMAND:
         return confined and Boundary(may_change_files=True, confined=True).permits(acts)
     is_edit = request.kind is ToolKind.EDIT and all(p.kind is ToolKind.EDIT for p in acts.parts)
-    return is_edit and not (unclear(acts) or misplaced_edit(acts) or secrets_touched(acts))
+    return is_edit and not (why_unclear(acts) or misplaced_edit(acts) or secrets_touched(acts))
 
 
 def only_drafts_plan(acts: Acts) -> bool:
@@ -40,7 +40,7 @@ def only_drafts_plan(acts: Acts) -> bool:
         and posixpath.dirname(part.target) in acts.plan_folders
         for part in acts.parts
     )
-    return not unclear(acts) and all(drafts)
+    return not why_unclear(acts) and all(drafts)
 
 
 def plan_forbids(acts: Acts) -> str | None:
@@ -56,6 +56,6 @@ def plan_doubts(request: Request, acts: Acts) -> str | None:
     if request.plan:
         return "it ends plan mode"
     commands = (is_read_only(tuple(each.words)) for each in acts.of(ToolKind.COMMAND))
-    if unclear(acts) or acts.of(ToolKind.OTHER) or not all(commands):
+    if why_unclear(acts) or acts.of(ToolKind.OTHER) or not all(commands):
         return "this is plan mode, and it may do more than read"
     return None

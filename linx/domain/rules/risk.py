@@ -38,7 +38,7 @@ _INSTALLED_AT_HOME = re.compile(
 )
 # The same, where a variable such as HOME or CODEX_HOME stands for the folder.
 _AT_UNKNOWN_HOME = re.compile(rf"{UNKNOWN}/(\.(config|codex|claude|gemini)/|auth\.json$)")
-_HOLD_THE_HOME = {"~", "/", "/home", "/Users"}
+_HOME_AND_PARENTS = {"~", "/", "/home", "/Users"}
 _GUARDED_FOLDERS = {".git", ".helloloop"}
 _RISKS = [effect for effect in Effect if effect is not Effect.CHANGE_FILES]
 
@@ -68,7 +68,7 @@ def may_hold_secret(
     return is_secrets_file(named) or is_secrets_file(str(real))
 
 
-def only_a_person(why: str) -> str:
+def needs_person_message(why: str) -> str:
     """Return the sentence that tells why a person must decide."""
     return f"A person must decide, as {why}."
 
@@ -91,14 +91,14 @@ def needs_person(acts: Acts) -> str | None:
         return IN_HOME
     return (
         first_with(acts, *_RISKS)
-        or unclear(acts)
+        or why_unclear(acts)
         or misplaced_edit(acts)
         or secrets_touched(acts)
-        or _beyond_judging(acts)
+        or _why_not_judgeable(acts)
     )
 
 
-def unclear(acts: Acts) -> str | None:
+def why_unclear(acts: Acts) -> str | None:
     """Return why linx cannot tell which programs would run or files be touched, or None."""
     if not acts.understood or not acts.parts:
         return "linx cannot tell what it would do"
@@ -130,12 +130,12 @@ def secrets_touched(acts: Acts) -> str | None:
         if _is_secret(path):
             return f"it touches a secrets file ({path.shown})"
     for path in acts.of(ToolKind.READ):
-        if path.outside and _HOLD_THE_HOME.intersection(path.spellings):
+        if path.outside and _HOME_AND_PARENTS.intersection(path.spellings):
             return f"it reads all of {path.shown}, with every secrets file in it"
     return None
 
 
-def _beyond_judging(acts: Acts) -> str | None:
+def _why_not_judgeable(acts: Acts) -> str | None:
     for act in (*acts.parts, *acts.implied):
         if act.kind is ToolKind.OTHER:
             return "linx cannot tell what this tool would do"

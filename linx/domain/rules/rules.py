@@ -53,7 +53,7 @@ class Rule:
     def __str__(self) -> str:
         return f"{_KIND_NAMES[self.kind]}:{self.glob}" if self.kind else "*"
 
-    def covers(self, act: Act) -> bool:
+    def matches_as_allow(self, act: Act) -> bool:
         """Return whether this rule, as an allow rule, surely matches the act by a true name."""
         if self.kind is not act.kind:
             return self.kind is None
@@ -61,17 +61,21 @@ class Rule:
             return _covers_command(self._pattern.split(BETWEEN_WORDS), act.words)
         return any(map(compiled(self._pattern).matches, self._names_to_cover(act)))
 
-    def catches(self, act: Act) -> bool:
+    def matches_as_deny(self, act: Act) -> bool:
         """Return whether this rule, as a deny rule, surely matches the act by any name."""
-        return self._meets(act, _surely_matches) or self._meets_respelt(act, surely=True)
+        return self._matches_any_name(act, _surely_matches) or self._matches_normalized_flags(
+            act, surely=True
+        )
 
-    def may_catch(self, act: Act) -> bool:
+    def may_match_as_deny(self, act: Act) -> bool:
         """Return whether it could match once the act's variables and globs are filled in."""
         if act.kind is ToolKind.COMMAND:
-            return self._meets(act, may_be_command) or self._meets_respelt(act, surely=False)
-        return self._meets(act, lambda pattern, name: compiled(pattern).may_match(name))
+            return self._matches_any_name(act, may_be_command) or self._matches_normalized_flags(
+                act, surely=False
+            )
+        return self._matches_any_name(act, lambda pattern, name: compiled(pattern).may_match(name))
 
-    def _meets(self, act: Act, fits: Callable[[str, str], bool]) -> bool:
+    def _matches_any_name(self, act: Act, fits: Callable[[str, str], bool]) -> bool:
         if self.kind is not act.kind:
             return self.kind is None
         if act.kind is ToolKind.COMMAND:
@@ -96,7 +100,7 @@ class Rule:
             for end in ("", "/")
         )
 
-    def _meets_respelt(self, act: Act, *, surely: bool) -> bool:
+    def _matches_normalized_flags(self, act: Act, *, surely: bool) -> bool:
         """Return whether a command has this rule's operands, and its flags in any spelling."""
         if not (self.kind is act.kind is ToolKind.COMMAND):
             return False
@@ -144,13 +148,19 @@ class Rules:
     def denies(self, acts: Acts) -> Rule | None:
         """Return the first deny rule that some part of the request surely matches."""
         seen = (*acts.parts, *acts.implied)
-        hits = (rule for rule in self.deny if rule.kind is None or any(map(rule.catches, seen)))
+        hits = (
+            rule for rule in self.deny if rule.kind is None or any(map(rule.matches_as_deny, seen))
+        )
         return next(hits, None)
 
     def might_deny(self, acts: Acts) -> Rule | None:
         """Return the first deny rule that cannot be ruled out. Then only a person may allow."""
         seen = (*acts.parts, *acts.implied)
-        hits = (rule for rule in self.deny if not acts.understood or any(map(rule.may_catch, seen)))
+        hits = (
+            rule
+            for rule in self.deny
+            if not acts.understood or any(map(rule.may_match_as_deny, seen))
+        )
         return next(hits, None)
 
     def allows(self, acts: Acts) -> bool:
@@ -159,7 +169,7 @@ class Rules:
             return False
         if any(rule.kind is None for rule in self.allow):
             return True
-        covered = (any(rule.covers(part) for rule in self.allow) for part in acts.parts)
+        covered = (any(rule.matches_as_allow(part) for rule in self.allow) for part in acts.parts)
         return acts.understood and bool(acts.parts) and all(covered)
 
 

@@ -83,7 +83,7 @@ class EditorSession:
         conversation.failure, self._reason, self._stopping = None, EndReason.END_TURN, None
         try:
             await conversation.submit(text, files=files)
-            await conversation.settled()
+            await conversation.wait_for_workers()
         except asyncio.CancelledError:
             await conversation.halt()
             raise

@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.tasks import finished
+from linx._util.tasks import wait_shielded
 from linx._util.text import is_yes, plain, title_of
 from linx.domain.approval import Approval, Choice, Decline, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
@@ -92,7 +92,7 @@ class Console:
     async def choose(self, title: str, options: Sequence[Option]) -> str | None:
         """List the options by number, and return the value of the one picked, or None."""
         choosing = self._choosing = asyncio.create_task(self._choose(title, options))
-        await finished(choosing, choosing.cancel)
+        await wait_shielded(choosing, choosing.cancel)
         return None if choosing.cancelled() else choosing.result()
 
     def leave_list(self) -> bool:

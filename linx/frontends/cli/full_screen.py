@@ -101,8 +101,8 @@ def _after_exit(app: App, chat: ChatScreen) -> None:
     with contextlib.suppress(OSError):
         for text in filter(str.strip, (*queued, *chat.input_queue.unsent, draft)):
             output.warning(f"Not sent: {app.mask(text)}")
-        if conversation and conversation.parting:
-            output.notice(app.mask(conversation.parting), None)
+        if conversation and conversation.exit_message:
+            output.notice(app.mask(conversation.exit_message), None)
         if conversation and conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}", None)
     if draft.strip():

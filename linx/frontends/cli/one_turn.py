@@ -62,7 +62,7 @@ async def one_turn(
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
             # It must not read as more of the agent's last words.
-            start = "\n" if session.last_words and session.last_words in str(error) else ""
+            start = "\n" if session.stderr_tail and session.stderr_tail in str(error) else ""
             error.add_note(f"{start}Your message is kept in Thread {session.record.short_id}.")
             if has_tools and is_usage_limit(error):
                 await _suggest_agent(app, session, error)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx._util.text import title_of
 from linx.app import App, Conversation
 from linx.domain import events
@@ -127,7 +127,7 @@ class _LineLoop:
         else:
             while await self._ready_for_next() and (line := await self._next_line()) is not None:
                 await self._submit(line)
-            await conversation.settled()
+            await conversation.wait_for_workers()
             failure = conversation.failure
             code = self._code if failure is None else exit_code(failure)
         if isinstance(conversation.failure, BrokenPipeError):
@@ -330,5 +330,5 @@ async def _run_until(over: Awaitable[object], work: Awaitable[_Result]) -> _Resu
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await end(tasks)
+        await cancel_and_wait(tasks)
     return None if working.cancelled() else working.result()

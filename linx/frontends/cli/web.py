@@ -21,18 +21,18 @@ _QR_COLOURS, _QR_BLOCKS = "\x1b[38;5;16;48;5;231m", " ▀▄█"
 
 
 async def web(app: "App", args: Namespace) -> int:
-    words = PageTranslator(choose_language(args.lang, args.program, os.environ))
+    translator = PageTranslator(choose_language(args.lang, args.program, os.environ))
     if args.revoke is not None:
-        output.line(words("web.cli.revoked", count=len(app.web.access.revoke(args.revoke))))
+        output.line(translator("web.cli.revoked", count=len(app.web.access.revoke(args.revoke))))
     elif args.list:
-        _list_keys(app, words)
+        _list_keys(app, translator)
     else:
-        await _serve(app, args, words)
+        await _serve(app, args, translator)
     return 0
 
 
-async def _serve(app: "App", args: Namespace, words: Translator) -> None:
-    require_extra(words)
+async def _serve(app: "App", args: Namespace, translator: Translator) -> None:
+    require_extra(translator)
     from linx.frontends.web.guard import is_loopback, sign_in_address
     from linx.frontends.web.rendering import Renderer
     from linx.frontends.web.server import ListenOptions, serve
@@ -46,7 +46,7 @@ async def _serve(app: "App", args: Namespace, words: Translator) -> None:
         insecure=args.insecure_http,
     )
     named = args.lang or os.environ.get("LINX_LANG") or args.program == "helloloop"
-    renderer = Renderer(words.language if named else None, words.language)
+    renderer = Renderer(translator.language if named else None, translator.language)
     async with serve(app, where, renderer, output.warning) as origin:
         token = app.web.access.new_address()
         output.line(sign_in_address(origin, token))
@@ -55,28 +55,30 @@ async def _serve(app: "App", args: Namespace, words: Translator) -> None:
             if link:
                 output.line(for_phone)
             _print_qr_code(for_phone)
-        output.notice(words("web.cli.serving"))
+        output.notice(translator("web.cli.serving"))
         if is_loopback(urlsplit(for_phone).hostname or ""):
-            output.notice(words("web.cli.loopback", port=urlsplit(origin).port))
+            output.notice(translator("web.cli.loopback", port=urlsplit(origin).port))
         if not (is_loopback(where.host) or where.tls_cert):
-            output.warning(words("web.cli.insecure"))
+            output.warning(translator("web.cli.insecure"))
         await asyncio.Event().wait()
 
 
-def _list_keys(app: "App", words: Translator) -> None:
+def _list_keys(app: "App", translator: Translator) -> None:
     rows = [
         (
             key.id,
             f"{key.created.astimezone():%Y-%m-%d %H:%M}",
             f"{key.expires.astimezone():%Y-%m-%d %H:%M}",
-            words("web.cli.device", name=key.name, address=key.address_id)
+            translator("web.cli.device", name=key.name, address=key.address_id)
             if key.is_device
-            else words("web.cli.address"),
+            else translator("web.cli.address"),
         )
         for key in app.web.access.current()
     ]
     output.line(
-        columns([words("web.cli.columns").split(), *rows]) if rows else words("web.cli.none")
+        columns([translator("web.cli.columns").split(), *rows])
+        if rows
+        else translator("web.cli.none")
     )
 
 

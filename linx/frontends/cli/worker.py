@@ -6,7 +6,7 @@ import signal
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.frontends.cli import output
 from linx.frontends.cli.running import on_interrupt
 from linx.presentation.wording import Translator, choose_language
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 async def worker(app: "App", args: Namespace) -> int:
-    words = Translator(choose_language(args.lang, args.program, os.environ))
+    translator = Translator(choose_language(args.lang, args.program, os.environ))
     asked_to_end = asyncio.Event()
 
     def say(key: str, **facts: object) -> None:
-        output.notice(app.mask(words(key, **facts)))
+        output.notice(app.mask(translator(key, **facts)))
 
     def drain_first() -> bool:
         is_first = not asked_to_end.is_set()
@@ -35,7 +35,7 @@ async def worker(app: "App", args: Namespace) -> int:
                 done, _ = await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
             finally:
-                await end(either)
+                await cancel_and_wait(either)
             say("serving.draining")
             await serving.drain()
     return 0

@@ -18,8 +18,8 @@ from linx.frontends.tui.rows import (
     Row,
     boxed,
     bullet,
-    clock,
-    hang,
+    format_clock,
+    hanging_indent,
     legend,
     seconds_until,
     wrap,
@@ -122,7 +122,7 @@ class Form:
         else:
             self.finished, self.content = True, self._values
 
-    def rows(self, width: int, height: int, words: Translator) -> list[Row]:
+    def rows(self, width: int, height: int, translator: Translator) -> list[Row]:
         field, total = self._field, len(self._fields)
         place = f"  {self._number + 1}/{total}" * (total > 1)
         rows = wrap([("strong", field.label), ("dim", place)], width) if field.label else []
@@ -130,7 +130,9 @@ class Form:
             rows += [*self._menu.rows(width, height), BLANK]
         elif self._takes_text:
             rows += [*self._text.rows(width), *wrap([("bad", self._problem)], width)]
-        return rows + legend([(key, words(f"form.{name}")) for key, name in self._keys()], width)
+        return rows + legend(
+            [(key, translator(f"form.{name}")) for key, name in self._keys()], width
+        )
 
     def _keys(self) -> list[tuple[str, str]]:
         field = self._field
@@ -151,7 +153,7 @@ class Form:
 _IN_SIGHT, _NOT_TYPING = 0.5, 1.5
 # A refusal that is still being written is sent this long before the Secretary would decide.
 _AHEAD_OF_SECRETARY = 0.5
-_LONGEST_COUNTDOWN = 86_400
+_MAX_COUNTDOWN = 86_400
 
 
 class Card:
@@ -190,14 +192,14 @@ class Cards:
     def __init__(
         self,
         host: CardHost,
-        words: Translator,
+        translator: Translator,
         decide: Callable[[str, Verdict, str, tuple[str, ...]], object],
         answer: Callable[[str, Mapping[str, Any] | None], object],
         *,
         takes_reasons: bool = True,
         widens: bool = False,
     ) -> None:
-        self._host, self._words, self._decide, self._answer = host, words, decide, answer
+        self._host, self._translator, self._decide, self._answer = host, translator, decide, answer
         self._takes_reasons, self._widens = takes_reasons, widens
         self._cards: dict[str, Card] = {}
         self._typed_at = -math.inf
@@ -225,7 +227,7 @@ class Cards:
     def _ring(self, request_id: str) -> None:
         """Call the person, unless the request was settled at once, as in the replay of a run."""
         if request_id in self._cards:
-            self._host.notifier.waiting(self._words("card.waiting"))
+            self._host.notifier.waiting(self._translator("card.waiting"))
 
     @property
     def takes_keys(self) -> bool:
@@ -256,7 +258,7 @@ class Cards:
         """For how many more seconds the person counts as typing."""
         return self._typed_at + _NOT_TYPING - time.monotonic()
 
-    def cover(self) -> None:
+    def mark_unseen(self) -> None:
         """Mark every card as not yet seen, because something else is drawn in their place."""
         for card in self._cards.values():
             card.shown_at = math.inf
@@ -291,7 +293,7 @@ class Cards:
         if action == "widen":
             card.widened = () if card.widened else self._wider(card)
         elif action == "refuse_why":
-            card.reason = LineField(self._words("card.reason"))
+            card.reason = LineField(self._translator("card.reason"))
         else:
             del self._cards[request_id]
             verdict = VERDICTS[action]
@@ -352,18 +354,20 @@ class Cards:
     def rows(self, width: int, height: int) -> list[Row]:
         if not self._cards:
             return []
-        card, words, inner = next(iter(self._cards.values())), self._words, width - 4
+        card, translator, inner = next(iter(self._cards.values())), self._translator, width - 4
         if isinstance(card.event, ApprovalRequired):
             request = card.event.request
-            title = words("card.plan" if request.plan else f"card.{request.kind}")
+            title = translator("card.plan" if request.plan else f"card.{request.kind}")
             if inner not in card.described:
                 card.described = {inner: describe(request, card.folder, inner)}
             body = card.described[inner]
         else:
-            title, body = words("card.question"), wrap([("plain", card.event.message)], inner)
+            title, body = translator("card.question"), wrap([("plain", card.event.message)], inner)
         card.shown_at = min(card.shown_at, time.monotonic())
         foot = [*self._countdown_rows(card, inner), BLANK, *self._key_rows(card, inner, height)]
-        waiting = words("card.more", count=len(self._cards) - 1) if len(self._cards) > 1 else ""
+        waiting = (
+            translator("card.more", count=len(self._cards) - 1) if len(self._cards) > 1 else ""
+        )
         beside = "".join(f" · {part}" for part in (card.source, waiting) if part)
         body = self._window(card, body, max(height - 2 - len(foot), 2), inner)
         return boxed((("strong", title), ("dim", beside)), body + foot, width, "warn")
@@ -374,48 +378,52 @@ class Cards:
         if not self._page:
             return body
         first = card.first_row = min(max(card.first_row, 0), len(body) - self._page)
-        place = self._words("card.rows", first=first + 1, last=first + self._page, total=len(body))
+        place = self._translator(
+            "card.rows", first=first + 1, last=first + self._page, total=len(body)
+        )
         return [*body[first : first + self._page], wrap([("warn", place)], width)[0]]
 
     def _countdown_rows(self, card: Card, width: int) -> list[Row]:
         """Draw the Secretary's countdown and the time until the request expires."""
         rows: list[Row] = []
         if proposal := card.proposal:
-            said = self._words("card.left_to_you")
+            said = self._translator("card.left_to_you")
             if proposal.seconds is not None:
-                left = clock(card.proposed_at + proposal.seconds - time.monotonic())
+                left = format_clock(card.proposed_at + proposal.seconds - time.monotonic())
                 will = "accept" if proposal.proposal == Verdict.ACCEPT else "refuse"
                 will = "answer" if card.form else will
-                said = self._words(f"card.will.{will}", answer=proposal.proposal, left=left)
+                said = self._translator(f"card.will.{will}", answer=proposal.proposal, left=left)
                 self._host.redraw(0.25)
             rows += wrap([("accent", said), ("plain", f" {proposal.reason}")], width)
-        if card.event.expires and seconds_until(card.event.expires) < _LONGEST_COUNTDOWN:
-            left = clock(seconds_until(card.event.expires))
-            rows += wrap([("dim", self._words("card.expires", left=left))], width)
+        if card.event.expires and seconds_until(card.event.expires) < _MAX_COUNTDOWN:
+            left = format_clock(seconds_until(card.event.expires))
+            rows += wrap([("dim", self._translator("card.expires", left=left))], width)
             self._host.redraw(0.25)
         return [BLANK, *rows] if rows else []
 
     def _key_rows(self, card: Card, width: int, height: int) -> list[Row]:
         if card.form:
-            rows = card.form.rows(width, max(height // 2, 2), self._words)
+            rows = card.form.rows(width, max(height // 2, 2), self._translator)
         elif card.reason:
             keys = [(LABELS["send"], "card.refuse"), (LABELS["stop"], "card.back")]
             rows = card.reason.rows(width)
-            rows += legend([(key, self._words(said)) for key, said in keys], width)
+            rows += legend([(key, self._translator(said)) for key, said in keys], width)
         else:
             names = {name: name for name in self._actions(card)}
             rows = []
             if card.widened:
                 names["widen"] = "narrow"
                 lasting = f"{LABELS['allow_session']}, {LABELS['allow_always']}"
-                said = self._words("card.widened", keys=lasting, rules=", ".join(card.widened))
+                said = self._translator("card.widened", keys=lasting, rules=", ".join(card.widened))
                 rows = wrap([("warn", said)], width)
-            keys = [(LABELS[name], self._words(f"card.{said}")) for name, said in names.items()]
+            keys = [
+                (LABELS[name], self._translator(f"card.{said}")) for name, said in names.items()
+            ]
             rows += legend(keys, width)
         if (delay := self._ignores_keys_for(card)) <= 0:
             return rows
         self._host.redraw(delay)
-        wait = wrap([("dim", self._words("card.typing") if self.drafting else "…")], width)
+        wait = wrap([("dim", self._translator("card.typing") if self.drafting else "…")], width)
         return [wait[0], *[BLANK] * (len(rows) - 1)]
 
 
@@ -424,7 +432,7 @@ def describe(request: Request, folder: str, width: int) -> list[Row]:
     rows: list[Row] = []
     if request.command:
         command = wrap(highlight(request.command, "bash"), width - 2, words=False)
-        rows += hang(("dim", "$ "), command)
+        rows += hanging_indent(("dim", "$ "), command)
     elif request.subject == request.title:
         rows += wrap([("strong", request.title)], width)
     if request.caption:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from linx.app import Session
 
 _FLASH_SECONDS = 3
-_MOST_COMPLETIONS = 8
+_MAX_COMPLETIONS = 8
 _AGAIN = f"Press {LABELS['interrupt']} again to exit."
 _MODES = {
     Mode.ASK: "asks before changes",
@@ -99,7 +99,7 @@ class ChatScreen:
             case "send" | "follow_up":
                 self._send(follow_up=action == "follow_up")
             case "take_back" if conversation:
-                if (newest := conversation.queues.newest) and conversation.take_back() is not None:
+                if (newest := conversation.queues.newest) and conversation.pop_queued() is not None:
                     self.composer.put_back(newest.text, newest.files)
                 self.view.cards.typed()
             case "stop" if self._showing_workers:
@@ -197,7 +197,7 @@ class ChatScreen:
     def rows(self, width: int, height: int) -> list[Row]:
         self.view.cards.drafting = bool(self.composer.editor.text)
         if dialog := self.dialogs.current:
-            self.view.cards.cover()
+            self.view.cards.mark_unseen()
             foot = [BLANK, *dialog.rows(width, height - 2), self._status_row(width)]
         else:
             foot = self._input_rows(width, height)
@@ -241,7 +241,7 @@ class ChatScreen:
         typed = editor.rows(width, max(height // 3, 1))
         if takes_keys:
             typed = [tuple(("dim", span[1]) for span in row if span != CURSOR) for row in typed]
-        menu = self.composer.completions.menu.rows(width, min(_MOST_COMPLETIONS, height // 3))
+        menu = self.composer.completions.menu.rows(width, min(_MAX_COMPLETIONS, height // 3))
         edge = rule((), (("accent", self._edge_note()),), width)
         files = [chip.result() if chip.done() else None for chip in self.composer.chips]
         return [

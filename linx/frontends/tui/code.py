@@ -9,13 +9,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from linx.domain.tools import Diff
-from linx.frontends.tui.rows import Row, Span, band, hang, wrap
+from linx.frontends.tui.rows import Row, Span, fill_background, hanging_indent, wrap
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 # Longer code is left plain: some lexers slow down badly, and the keyboard would wait for them.
-_LONGEST_HIGHLIGHTED = 15_000
+_MAX_HIGHLIGHTED = 15_000
 _TOKEN_STYLES = {
     "Token.Comment": "dim",
     "Token.Keyword": "keyword",
@@ -37,7 +37,7 @@ _TOKEN_STYLES = {
 def highlight(code: str, language: str) -> list[Span]:
     """Return the code as styled spans, or plain if it is long or its language is unknown."""
     lexer = _lexer(language.lower())
-    if lexer is None or len(code) > _LONGEST_HIGHLIGHTED:
+    if lexer is None or len(code) > _MAX_HIGHLIGHTED:
         return [("plain", code)]
     # The unprocessed tokens are exactly the text. `get_tokens` would change its line ends.
     tokens = lexer.get_tokens_unprocessed(code + "\n")
@@ -101,10 +101,10 @@ class DiffView:
             old, new = old + (sign != "+"), new + (sign != "-")
             room = width - len(gutter)
             text = wrap([("plain", line[1:].removesuffix("\r"))], room - 2, words=False)
-            rows = hang(("plain", f"{sign} "), text)
+            rows = hanging_indent(("plain", f"{sign} "), text)
             if sign in _DIFF_STYLES:
-                rows = [band(row, room, _DIFF_STYLES[sign]) for row in rows]
-            yield from hang(("dim", gutter), rows)
+                rows = [fill_background(row, room, _DIFF_STYLES[sign]) for row in rows]
+            yield from hanging_indent(("dim", gutter), rows)
 
 
 def read_patch(patch: str) -> Iterator[str | DiffView]:

@@ -17,7 +17,7 @@ from linx.ports.agent import AgentCommand
 from linx.presentation.commands import ACTIONS, COMMANDS
 from linx.presentation.typed_input import best_paths, unmentioned
 
-_MOST_COMPLETIONS = 50
+_MAX_COMPLETIONS = 50
 
 
 class Composer:
@@ -174,7 +174,7 @@ class Completions:
         return [(f"/{name}", known[name]) for name in sorted(names, key=lambda n: n != typed)]
 
     def _file(self, typed: str) -> list[MenuEntry]:
-        paths = best_paths(typed, self._files(), _MOST_COMPLETIONS)
+        paths = best_paths(typed, self._files(), _MAX_COMPLETIONS)
         return [(f'@"{path}"' if " " in path else f"@{path}", "") for path in paths]
 
     def key(self, key: str) -> bool:

@@ -19,7 +19,7 @@ from linx.presentation.commands import LABELS, find_command, split_command
 
 if TYPE_CHECKING:
     from linx.app import Conversation
-    from linx.frontends.tui.workers import Workers
+    from linx.frontends.tui.workers import WorkersPanel
 
 # A file that will go with the next message. It gives None if it could not be read.
 Chip = asyncio.Future[Attachment | None]
@@ -53,10 +53,10 @@ class ConversationView:
         self._greeting: int | None = None
 
     @cached_property
-    def workers(self) -> "Workers":
-        from linx.frontends.tui.workers import Board, Workers
+    def workers(self) -> "WorkersPanel":
+        from linx.frontends.tui.workers import RunBoard, WorkersPanel
 
-        return Workers(Board(items.ENGLISH))
+        return WorkersPanel(RunBoard(items.ENGLISH))
 
     @property
     def at_work(self) -> bool:

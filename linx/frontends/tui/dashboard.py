@@ -19,7 +19,7 @@ from linx.frontends.tui.cards import Cards
 from linx.frontends.tui.inputs import LineField
 from linx.frontends.tui.rows import BLANK, SPIN_SECONDS, Row, Span, legend, wrap
 from linx.frontends.tui.terminal import Terminal
-from linx.frontends.tui.workers import Board, Workers
+from linx.frontends.tui.workers import RunBoard, WorkersPanel
 from linx.ports.detached import Steered, SupportsInstructions
 from linx.presentation.commands import ACTIONS, LABELS
 from linx.presentation.wording import Language, Translator
@@ -53,21 +53,21 @@ class Dashboard:
     """The workers' view, the cards of open requests, and the keys that steer the run."""
 
     def __init__(
-        self, terminal: Terminal, watched: Steered[object], words: Translator, can_leave: bool
+        self, terminal: Terminal, watched: Steered[object], translator: Translator, can_leave: bool
     ) -> None:
-        self._terminal, self._watched, self._words = terminal, watched, words
+        self._terminal, self._watched, self._translator = terminal, watched, translator
         self._can_leave = can_leave
-        self._board = Board(words)
-        self._workers = Workers(self._board)
+        self._board = RunBoard(translator)
+        self._workers = WorkersPanel(self._board)
         instructed = watched if isinstance(watched, SupportsInstructions) else None
         self._cards = Cards(
             terminal,
-            words,
+            translator,
             self._decide,
             lambda request_id, content: self._send(watched.answer(request_id, content)),
             takes_reasons=instructed is not None,
         )
-        self._prompt = TaskPrompt(terminal, instructed, words)
+        self._prompt = TaskPrompt(terminal, instructed, translator)
         self._asked_to_stop = -math.inf
         self._stopping = self.left = False
         self._foot_at = 0
@@ -138,9 +138,9 @@ class Dashboard:
 
     def _keys(self, width: int) -> list[Row]:
         if self._stopping:
-            return wrap([("warn", self._words("board.stopping"))], width)
+            return wrap([("warn", self._translator("board.stopping"))], width)
         if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
-            return wrap([("warn", self._words("board.sure", key=LABELS["stop_run"]))], width)
+            return wrap([("warn", self._translator("board.sure", key=LABELS["stop_run"]))], width)
         actions = ["retry", "stop_run"] if self._board.view.waits else ["stop_run"]
         if self._can_leave:
             actions.append("leave")
@@ -160,9 +160,9 @@ class TaskPrompt:
     """Asks before it sends an Instruction, so a stray key changes nothing, and shows the reply."""
 
     def __init__(
-        self, terminal: Terminal, run: SupportsInstructions | None, words: Translator
+        self, terminal: Terminal, run: SupportsInstructions | None, translator: Translator
     ) -> None:
-        self._terminal, self._run, self._words = terminal, run, words
+        self._terminal, self._run, self._translator = terminal, run, translator
         self._open: _OpenPrompt | None = None
         self._reply: Span | None = None
 
@@ -183,7 +183,7 @@ class TaskPrompt:
             return False
         action = _TASK_ACTIONS[name]
         takes_text = action is not TaskAction.SKIP
-        field = LineField(self._words(f"prompt.hint.{action}")) if takes_text else None
+        field = LineField(self._translator(f"prompt.hint.{action}")) if takes_text else None
         self._open = _OpenPrompt(action, view.task, field)
         return True
 
@@ -196,7 +196,7 @@ class TaskPrompt:
         if name in ("stop", "interrupt"):
             self._open = None
         elif name == "send" and (text or prompt.action is not TaskAction.STEER):
-            self._open, self._reply = None, ("dim", self._words("prompt.sending"))
+            self._open, self._reply = None, ("dim", self._translator("prompt.sending"))
             instruction = Instruction(action=prompt.action, task_id=prompt.task.id, text=text)
             self._terminal.spawn(self._send(instruction))
         elif prompt.field:
@@ -211,9 +211,12 @@ class TaskPrompt:
     def rows(self, width: int) -> list[Row]:
         if (prompt := self._open) is None:
             return wrap([self._reply], width) if self._reply else []
-        words = self._words
-        question = words(f"prompt.{prompt.action}", task=task_name(prompt.task))
-        keys = [(LABELS["send"], words("form.confirm")), (LABELS["stop"], words("prompt.cancel"))]
+        translator = self._translator
+        question = translator(f"prompt.{prompt.action}", task=task_name(prompt.task))
+        keys = [
+            (LABELS["send"], translator("form.confirm")),
+            (LABELS["stop"], translator("prompt.cancel")),
+        ]
         field = prompt.field.rows(width) if prompt.field else []
         return [*wrap([("strong", question)], width), *field, *legend(keys, width)]
 
@@ -223,7 +226,7 @@ class TaskPrompt:
             receipt = await self._run.instruct(instruction)
             self._reply = (
                 "good",
-                " ".join(describe_receipt(receipt, self._words, self._words.command())),
+                " ".join(describe_receipt(receipt, self._translator, self._translator.command())),
             )
         except LinxError as error:
             self._reply = "bad", str(error)

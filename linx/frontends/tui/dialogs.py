@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from linx.ports.session import Option
 
 T = TypeVar("T")
-_MOST_LINES = 12
+_MAX_LINES = 12
 
 
 class Dialog(Generic[T]):
@@ -103,7 +103,7 @@ class Picker(Dialog[int]):
 
     def _body(self, width: int, height: int) -> list[Row]:
         # The height stays the same while the list narrows, so that the line being typed stays put.
-        height = min(height, len(self._lines), _MOST_LINES)
+        height = min(height, len(self._lines), _MAX_LINES)
         rows = self._menu.rows(width, height) or [clip([("dim", "  Nothing matches.")], width)]
         return rows + [BLANK] * (height - len(rows))
 

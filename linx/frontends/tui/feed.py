@@ -69,9 +69,12 @@ class Feed:
     """Builds a Transcript from a Session's history and events."""
 
     def __init__(
-        self, history: Sequence[Message] = (), folder: str = "", words: Translator = items.ENGLISH
+        self,
+        history: Sequence[Message] = (),
+        folder: str = "",
+        translator: Translator = items.ENGLISH,
     ) -> None:
-        past, self._words = tuple(history), words
+        past, self._translator = tuple(history), translator
         self.transcript = Transcript(items.items_of(message, folder) for message in reversed(past))
         replies = (message.text for message in reversed(past) if message.role is Role.ASSISTANT)
         self.last_reply = next(filter(None, replies), "")
@@ -161,16 +164,16 @@ class Feed:
         if use.id not in self._tools:
             self._stream = None
             self._tools[use.id] = self.add(Item())
-        self.transcript.replace(self._tools[use.id], ToolItem(use, self.folder, self._words))
+        self.transcript.replace(self._tools[use.id], ToolItem(use, self.folder, self._translator))
         self.doing = "Working"
         if use.name == items.SHELL:
             self.doing = "" if use.finished else RUNNING
 
     def _on_turn_ended(self, reason: EndReason) -> None:
         if self.plan:
-            self.add(PlanItem(self.plan, self._words))
+            self.add(PlanItem(self.plan, self._translator))
         if reason is EndReason.CANCELLED:
-            self.add(items.warning(self._words("feed.end.cancelled")))
+            self.add(items.warning(self._translator("feed.end.cancelled")))
         self._stream = self._reply = None
         self._tools.clear()
         self.plan, self.doing = (), ""
@@ -190,29 +193,29 @@ class Feed:
         return items.relative_to(self.folder, last.use.title) if isinstance(last, ToolItem) else ""
 
     def _decision(self, event: events.ApprovalDecided) -> Item:
-        who = self._words("feed.by.pod") if event.remote else self._by(event.by)
-        who = self._words("feed.by.device", device=event.device) if event.device else who
+        who = self._translator("feed.by.pod") if event.remote else self._by(event.by)
+        who = self._translator("feed.by.device", device=event.device) if event.device else who
         subject = " ".join(items.relative_to(self.folder, event.message[:200]).split())
         said_above = subject in self._last_title
         needs_reason = event.by is Decider.SECRETARY or not event.verdict.allows
         reason = f" ({event.reason})" if event.reason and needs_reason else ""
         verdict = (
             "dim" if event.verdict.allows else "warn",
-            self._words(_VERDICTS[event.verdict]) + who,
+            self._translator(_VERDICTS[event.verdict]) + who,
         )
         about = reason if said_above else f": {subject}{reason}"
         return NoteItem(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
 
     def _answer(self, event: events.InputAnswered) -> Item:
         if event.content is None:
-            return items.aside(self._words("feed.unanswered"))
+            return items.aside(self._translator("feed.unanswered"))
         answer = "; ".join(
             ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
             for value in event.content.values()
         )
-        device = event.device and self._words("feed.by.device", device=event.device)
+        device = event.device and self._translator("feed.by.device", device=event.device)
         who = device or self._by(event.by)
-        return items.aside(self._words("feed.answered", who=who, answer=answer))
+        return items.aside(self._translator("feed.answered", who=who, answer=answer))
 
     def _by(self, decider: Decider) -> str:
-        return self._words(f"feed.by.{decider}") if decider in _DECIDERS else ""
+        return self._translator(f"feed.by.{decider}") if decider in _DECIDERS else ""

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 import urwid
 
 from linx.frontends.text import escape_controls
-from linx.frontends.tui.rows import CURSOR, Row, Span, band, cells, clip, hang, pad
+from linx.frontends.tui.rows import (
+    CURSOR,
+    Row,
+    Span,
+    cells,
+    clip,
+    fill_background,
+    hanging_indent,
+    pad,
+)
 from linx.presentation.commands import ACTIONS
 
 _READLINE = urwid.CommandMap()
@@ -21,7 +30,7 @@ _SAME_AS = {
     "meta right": "meta f",
 }
 # A larger paste stands in the editor as a label, and is sent as it came.
-_MOST_LINES, _MOST_CHARACTERS = 30, 4_000
+_MAX_LINES, _MAX_CHARACTERS = 30, 4_000
 _LABEL = re.compile(r"\[Pasted text #\d+, \d+ lines?\]")
 
 
@@ -47,7 +56,7 @@ class LineField:
         return self._edit.keypress((self._width,), _SAME_AS.get(key, key)) is None
 
     def paste(self, text: str) -> None:
-        self._insert(escape_controls(" ".join(text[:_MOST_CHARACTERS].strip().splitlines())))
+        self._insert(escape_controls(" ".join(text[:_MAX_CHARACTERS].strip().splitlines())))
 
     def _insert(self, text: str) -> None:
         with self._edit.editing():
@@ -65,7 +74,7 @@ class LineField:
         at = urwid.calc_text_pos(text, 0, len(text), column)[0]
         rows[line] = (("plain", text[:at]), CURSOR, ("plain", text[at:]))
         first = min(max(line - height // 2, 0), max(len(rows) - height, 0))
-        return hang(mark, rows)[first : first + height]
+        return hanging_indent(mark, rows)[first : first + height]
 
 
 class Editor(LineField):
@@ -110,7 +119,7 @@ class Editor(LineField):
     def _shown(self, text: str) -> str:
         """Return the text itself, or a label that stands for it if it is large or has controls."""
         lines = text.count("\n") + 1
-        if lines <= _MOST_LINES and len(text) <= _MOST_CHARACTERS and escape_controls(text) == text:
+        if lines <= _MAX_LINES and len(text) <= _MAX_CHARACTERS and escape_controls(text) == text:
             return text
         label = f"[Pasted text #{len(self._pastes) + 1}, {lines} line{'s' * (lines > 1)}]"
         self._pastes[label] = text
@@ -194,5 +203,5 @@ class Menu:
             start = (("plain", "› " if chosen else "  "), *clip([("plain", label)], column))
             beside = ("plain" if chosen else "dim", detail)
             row = clip((*pad(start, column + 4), beside), width)
-            rows.append(band(row, width, "chosen") if chosen else row)
+            rows.append(fill_background(row, width, "chosen") if chosen else row)
         return rows

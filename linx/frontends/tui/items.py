@@ -18,10 +18,10 @@ from linx.frontends.tui.rows import (
     BLANK,
     Row,
     Span,
-    band,
     bullet,
     clip,
-    hang,
+    fill_background,
+    hanging_indent,
     hyperlink,
     text_of,
     wrap,
@@ -30,8 +30,8 @@ from linx.presentation.commands import LABELS
 from linx.presentation.wording import Language, Translator
 
 # The most that one unfolded item shows. The record keeps all of it.
-MOST_ROWS = 2_000
-_MOST_TEXT = 200_000
+MAX_ROWS = 2_000
+_MAX_TEXT = 200_000
 _COLUMNS = re.compile(r"[ -~]*  (?=\S)")
 _IN_BACKGROUND = " (in the background)"
 _INDENT: Span = ("plain", "  ")
@@ -52,24 +52,24 @@ class Item:
         return []
 
 
-def _first(rows: Iterable[Row], folded: int, unfolded: bool, words: Translator) -> list[Row]:
+def _first(rows: Iterable[Row], folded: int, unfolded: bool, translator: Translator) -> list[Row]:
     """Return the first `folded` rows, or far more if unfolded, and a line if any are left out."""
-    most = MOST_ROWS if unfolded else folded
+    most = MAX_ROWS if unfolded else folded
     shown = list(islice(rows, most + 2))
     if len(shown) <= most + 1:
         return shown
-    more = words("feed.archived" if unfolded else "feed.more", key=LABELS["unfold"])
+    more = translator("feed.archived" if unfolded else "feed.more", key=LABELS["unfold"])
     return [*shown[:most], (("dim", more),)]
 
 
 def _wrapped(
-    style: str, text: str, width: int, words: Translator, *, by_words: bool = True
+    style: str, text: str, width: int, translator: Translator, *, by_words: bool = True
 ) -> Iterator[Row]:
     """Wrap text one line at a time, so that a folded item costs no more than what it shows."""
-    for line in text[:_MOST_TEXT].replace("\r\n", "\n").split("\n"):
+    for line in text[:_MAX_TEXT].replace("\r\n", "\n").split("\n"):
         yield from wrap([(style, line)], width, words=by_words)
-    if len(text) > _MOST_TEXT:
-        yield (("dim", words("feed.archived")),)
+    if len(text) > _MAX_TEXT:
+        yield (("dim", translator("feed.archived")),)
 
 
 @attrs.frozen(eq=False)
@@ -88,7 +88,13 @@ class PromptItem(Item):
         rows = _first(
             _wrapped("plain", self.message, width - len(mark), ENGLISH), 20, unfolded, ENGLISH
         )
-        return [BLANK, *(band(row, width, "said") for row in hang(("accent", mark), rows))]
+        return [
+            BLANK,
+            *(
+                fill_background(row, width, "said")
+                for row in hanging_indent(("accent", mark), rows)
+            ),
+        ]
 
 
 @attrs.frozen(eq=False)
@@ -102,7 +108,7 @@ class ReplyItem(Item):
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         from linx.frontends.tui.markdown import render
 
-        rows = hang(_INDENT, render(self.block.source, width - 3))
+        rows = hanging_indent(_INDENT, render(self.block.source, width - 3))
         return [BLANK, *rows] if rows and not self.block.continued else rows
 
 
@@ -141,7 +147,7 @@ class ToolItem(Item):
 
     use: ToolUse
     folder: str = ""
-    words: Translator = ENGLISH
+    translator: Translator = ENGLISH
 
     @cached_property
     def _changes(self) -> list[DiffView]:
@@ -166,13 +172,17 @@ class ToolItem(Item):
         head = wrap(title, width - 3) if unfolded else [clip(title, width - 3)]
         # A change that still waits is shown whole by its card.
         waits = self.use.status is ToolStatus.PENDING and not unfolded
-        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.words)
+        diffs = [] if waits else _first(self._diffs(width - 3), 14, unfolded, self.translator)
         if plan := self._plan:
-            body = [] if waits else _first(markdown_rows(plan, width - 3), 40, unfolded, self.words)
+            body = (
+                []
+                if waits
+                else _first(markdown_rows(plan, width - 3), 40, unfolded, self.translator)
+            )
         else:
             images = [clip([("dim", f"▣ {image.name}")], width - 3) for image in self.use.images]
             body = diffs + self._output(width - 5, unfolded) + images
-        return [BLANK, *hang(_MARKS[self.use.status], head + body)]
+        return [BLANK, *hanging_indent(_MARKS[self.use.status], head + body)]
 
     def _title(self) -> list[Span]:
         title = relative_to(self.folder, self.use.title or self.use.name)
@@ -193,20 +203,22 @@ class ToolItem(Item):
             yield from change.rows(width)
 
     def _output(self, width: int, unfolded: bool) -> list[Row]:
-        use, words, output = self.use, self.words, uncoloured(self.use.output)
+        use, translator, output = self.use, self.translator, uncoloured(self.use.output)
         for image in use.images:
             output = output.replace(f"[The image {image.name}]", "")
         output = output.strip("\r\n")
         if unfolded:
             described = use.kind is not ToolKind.OTHER or not use.arguments
-            given = () if described else _wrapped("dim", arguments_of(use.arguments), width, words)
-            said = _wrapped("dim", output, width, words, by_words=False) if output else ()
-            rows = _first(chain(given, said), 0, unfolded, words)
+            given = (
+                () if described else _wrapped("dim", arguments_of(use.arguments), width, translator)
+            )
+            said = _wrapped("dim", output, width, translator, by_words=False) if output else ()
+            rows = _first(chain(given, said), 0, unfolded, translator)
         elif use.status is ToolStatus.FAILED or use.kind in (ToolKind.COMMAND, ToolKind.OTHER):
             rows = self._last_lines(output, width) if output else []
         else:
             rows = []
-        return hang(("border", "│ "), rows, ("border", "│ "))
+        return hanging_indent(("border", "│ "), rows, ("border", "│ "))
 
     def _last_lines(self, output: str, width: int) -> list[Row]:
         """Draw the end of the output, where a command's outcome is. The person's own gets more."""
@@ -217,7 +229,7 @@ class ToolItem(Item):
         if (hidden := output.count("\n") + 1 - most) > 0:
             # Of a command that still runs, only the end may be known.
             more = "feed.more_lines" if self.use.finished else "feed.more"
-            rows.append((("dim", self.words(more, count=hidden + 1, key=LABELS["unfold"])),))
+            rows.append((("dim", self.translator(more, count=hidden + 1, key=LABELS["unfold"])),))
             del lines[0]
         for line in lines:
             rows += (
@@ -264,7 +276,7 @@ def checklist(entries: Sequence[PlanEntry], width: int) -> list[Row]:
 @attrs.frozen(eq=False)
 class PlanItem(Item):
     entries: tuple[PlanEntry, ...]
-    words: Translator
+    translator: Translator
 
     @property
     def text(self) -> str:
@@ -274,7 +286,7 @@ class PlanItem(Item):
         done = sum(entry.status == "completed" for entry in self.entries)
         head = (
             ("accent", "≡ "),
-            ("strong", self.words("feed.plan")),
+            ("strong", self.translator("feed.plan")),
             ("dim", f"  {done}/{len(self.entries)}"),
         )
         return [BLANK, head, *checklist(self.entries, width - 1)]
@@ -293,7 +305,7 @@ class NoteItem(Item):
         return text_of(self.spans)
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
-        spans = ((style, text[:_MOST_TEXT]) for style, text in self.spans)
+        spans = ((style, text[:_MAX_TEXT]) for style, text in self.spans)
         return [BLANK] * (not self.close) + bullet(self.mark, spans, width - 1)
 
 
@@ -309,12 +321,12 @@ class ListingItem(Item):
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         rows: list[Row] = []
-        for line in self.lines[:_MOST_TEXT].split("\n"):
+        for line in self.lines[:_MAX_TEXT].split("\n"):
             columns = _COLUMNS.match(line, 0, width // 2)
             start = columns[0] if columns else ""
             style = hyperlink(line) if is_address(line) else "plain"
             rows += bullet(("accent", start), [(style, line[len(start) :])], width - 3)
-        return [BLANK, *hang(("accent", "· "), rows)]
+        return [BLANK, *hanging_indent(("accent", "· "), rows)]
 
 
 @attrs.frozen(eq=False)
@@ -328,10 +340,10 @@ class PatchItem(Item):
         return self.patch
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
-        rows = list(islice(self._rows(width - 3), MOST_ROWS + 1))
-        if len(rows) > MOST_ROWS:
+        rows = list(islice(self._rows(width - 3), MAX_ROWS + 1))
+        if len(rows) > MAX_ROWS:
             rows[-1:] = wrap([("warn", "The rest is not shown. `git diff` has it.")], width - 3)
-        return [BLANK, *hang(("accent", "· "), rows)]
+        return [BLANK, *hanging_indent(("accent", "· "), rows)]
 
     def _rows(self, width: int) -> Iterator[Row]:
         for number, part in enumerate(read_patch(self.patch)):

@@ -12,7 +12,7 @@ from linx.frontends.tui.rows import (
     Row,
     Span,
     cells,
-    hang,
+    hanging_indent,
     layered,
     pad,
     text_of,
@@ -73,12 +73,12 @@ def _code(node: Node, width: int) -> list[Row]:
     language = re.split(r"[\s:{,]", node.info.strip())[0]
     spans = highlight(node.content.removesuffix("\n"), language)
     # Spaces and no bar, so that code selected with the mouse is still code.
-    return hang(("plain", "  "), wrap(spans, width - 2, words=False))
+    return hanging_indent(("plain", "  "), wrap(spans, width - 2, words=False))
 
 
 def _quote(node: Node, width: int) -> list[Row]:
     bar = ("border", "│ ")
-    return hang(bar, _stacked(node.children, width - 2), bar)
+    return hanging_indent(bar, _stacked(node.children, width - 2), bar)
 
 
 def _list(node: Node, width: int) -> list[Row]:
@@ -89,7 +89,7 @@ def _list(node: Node, width: int) -> list[Row]:
         if rows and not tight:
             rows.append(BLANK)
         inside = _stacked(item.children, width - cells(mark), tight=tight)
-        rows += hang(("accent", mark), inside or [BLANK])
+        rows += hanging_indent(("accent", mark), inside or [BLANK])
     return rows
 
 

@@ -108,19 +108,19 @@ def pad(row: Row, width: int) -> Row:
     return (*row, ("plain", " " * (width - width_of(row))))
 
 
-def band(row: Row, width: int, style: str) -> Row:
+def fill_background(row: Row, width: int, style: str) -> Row:
     """Put the row on a background that runs the whole width."""
     return tuple((layered(inner, style), text) for inner, text in pad(row, width))
 
 
-def spread(left: Iterable[Span], right: Iterable[Span], width: int) -> Row:
+def justify(left: Iterable[Span], right: Iterable[Span], width: int) -> Row:
     """Make one row with `right` at its far end, in at most two thirds of it."""
     end = clip(right, width * 2 // 3)
     room = width - width_of(end)
     return (*pad(clip(left, room - 1 if end else room), room), *end)
 
 
-def hang(first: Span, rows: Iterable[Row], rest: Span | None = None) -> list[Row]:
+def hanging_indent(first: Span, rows: Iterable[Row], rest: Span | None = None) -> list[Row]:
     """Put `first` before the first row, and `rest` or as many spaces before the others."""
     rest = rest or ("plain", " " * cells(first[1]))
     return [(rest if number else first, *row) for number, row in enumerate(rows)]
@@ -128,7 +128,7 @@ def hang(first: Span, rows: Iterable[Row], rest: Span | None = None) -> list[Row
 
 def bullet(mark: Span, spans: Iterable[Span], width: int) -> list[Row]:
     """Wrap spans with a hanging indent after `mark`."""
-    return hang(mark, wrap(spans, width - cells(mark[1])))
+    return hanging_indent(mark, wrap(spans, width - cells(mark[1])))
 
 
 def boxed(title: Row, rows: Iterable[Row], width: int, style: str) -> list[Row]:
@@ -187,12 +187,12 @@ def seconds_until(moment: datetime) -> float:
     return moment.timestamp() - time.time()
 
 
-def clock(seconds: float) -> str:
+def format_clock(seconds: float) -> str:
     """Format a time that counts up or down, rounded up and never negative."""
     return duration(max(math.ceil(seconds), 0))
 
 
-def amount(number: int) -> str:
+def format_count(number: int) -> str:
     """Format a count briefly, as in 950, 1.2k or 3.4M."""
     if number >= 999_950:
         return f"{number / 1e6:.1f}M"

@@ -15,15 +15,15 @@ from linx.frontends.tui.rows import (
     BLANK,
     Row,
     Span,
-    amount,
     cells,
     clip,
-    clock,
     flow,
-    hang,
+    format_clock,
+    format_count,
+    hanging_indent,
+    justify,
     pad,
     spinner,
-    spread,
     width_of,
 )
 from linx.presentation.commands import LABELS
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from linx.app import Account, Session
     from linx.domain.usage import ContextUse
 
-_MOST_QUEUED = 4
+_MAX_QUEUED = 4
 _LOGO: Span = ("accent", "◆ ")
 _NAME: Row = (("heading", "linx"), ("dim", f" {__version__}\n"))
 _DOT: Span = ("border", " · ")
@@ -73,7 +73,7 @@ def activity(doing: str | None, seconds: float, width: int) -> list[Row]:
     """Draw the spinner and the time so far. With nothing `doing`, the turn waits for the person."""
     if doing is None:
         return [BLANK, clip([("warn", "? Waiting for you")], width)]
-    beside = f"  {clock(seconds)} · {LABELS['stop']} stops"
+    beside = f"  {format_clock(seconds)} · {LABELS['stop']} stops"
     return [BLANK, clip([("accent", f"{spinner()} {doing}…"), ("dim", beside)], width)]
 
 
@@ -96,13 +96,13 @@ def waiting(queues: Queues, mid_turn: bool, width: int) -> list[Row]:
     queued = [("steer", text) for text in queues.steers]
     queued += [("follow-up", text) for text in queues.follow_ups]
     rows = []
-    for kind, text in queued[:_MOST_QUEUED]:
+    for kind, text in queued[:_MAX_QUEUED]:
         label, beside = kind, [("warn", "paused") if queues.paused else ("dim", when[kind])]
         if width < _NARROW and not queues.paused:
             label, beside = "next step" if mid_turn and kind == "steer" else "after the turn", []
         said = [("accent", f"  ↳ {label}: "), ("plain", " ".join(text[:400].split()))]
-        rows.append(spread(said, beside, width - 1))
-    hints = [f"{len(queued) - _MOST_QUEUED} more"] * (len(queued) > _MOST_QUEUED)
+        rows.append(justify(said, beside, width - 1))
+    hints = [f"{len(queued) - _MAX_QUEUED} more"] * (len(queued) > _MAX_QUEUED)
     hints += ["/queue resume sends them"] * queues.paused
     hints += [f"{LABELS['take_back']} takes one back"]
     return [*rows, clip([("dim", "    " + " · ".join(hints))], width)]
@@ -115,7 +115,9 @@ def chips(files: Sequence[Attachment | None], width: int) -> list[Row]:
     names = [shortened(one_line(file.name), 28) if file else "reading…" for file in files]
     hint = f"{LABELS['remove_image']} at the start removes"
     entries = [clip([("chosen", f" ▣ {name} ")], width - 2) for name in names]
-    return hang(("plain", "  "), flow([*entries, clip([("dim", hint)], width - 2)], width - 2, 1))
+    return hanging_indent(
+        ("plain", "  "), flow([*entries, clip([("dim", hint)], width - 2)], width - 2, 1)
+    )
 
 
 def status_line(
@@ -142,7 +144,7 @@ def status_line(
     ]
     right: list[_Fact] = [
         (3, *_context_meter(session.context, narrow)),
-        (10, "dim", f"{amount(record.usage.total)} tokens" if record.usage.total else ""),
+        (10, "dim", f"{format_count(record.usage.total)} tokens" if record.usage.total else ""),
         (7, "dim", dollars(session.cost) if session.cost else ""),
         (5 if offline else 11, "warn" if offline else "dim", f"Pod: {account.sync_state}"),
     ]
@@ -161,7 +163,7 @@ def _context_meter(context: "ContextUse | None", narrow: bool) -> tuple[str, str
         return "dim", ""
     label = "ctx" if narrow else "context"
     if context.fraction is None:
-        return "dim", f"{label} {amount(context.used)}"
+        return "dim", f"{label} {format_count(context.used)}"
     style = "bad" if context.fraction >= 0.9 else "warn" if context.fraction >= 0.7 else "dim"
     return style, f"{label} {context.fraction:.0%}"
 

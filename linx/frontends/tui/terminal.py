@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, Protocol
 
 import urwid
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.presentation.commands import ACTIONS
 
@@ -186,7 +186,7 @@ class Terminal:
             try:
                 await self._closed
             finally:
-                await end(self._tasks)
+                await cancel_and_wait(self._tasks)
                 # After SIGHUP there is no terminal to write to.
                 with contextlib.suppress(OSError):
                     self.notifier.restore_title()

@@ -10,7 +10,7 @@ from linx.presentation.commands import ACTIONS
 
 # An item's number and a row of it. Items from the past get negative numbers.
 Position = tuple[int, int]
-_MOST_DRAWN = 500
+_MAX_DRAWN = 500
 
 
 class Transcript:
@@ -160,7 +160,7 @@ class Transcript:
     def _rows_of(self, number: int) -> list[Row]:
         look = self._width, self._unfolded != (number in self._toggled)
         if number not in self._drawn or self._drawn[number][0] != look:
-            if len(self._drawn) >= _MOST_DRAWN:
+            if len(self._drawn) >= _MAX_DRAWN:
                 self._drawn.clear()
             self._drawn[number] = look, self._items[number].rows(*look)
         return self._drawn[number][1]

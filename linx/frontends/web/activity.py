@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # Of a Task's events and its workers' steps: how many its page has at first, and at most.
 _FIRST_STEPS = 80
-MOST_STEPS = 2000
+MAX_STEPS = 2000
 # In these a check runs on other files than the work's, so its failure says nothing against them.
 _MAY_FAIL = (Phase.BASELINE, Phase.COUNTER_CHECK)
 _STEER_HEADING = briefs.steering(["text"]).partition("\n")[0]
@@ -51,18 +51,18 @@ class ActivityStep:
 
 async def facts(context: PageContext, run: "OpenRun", task_id: str | None) -> dict[str, Any]:
     """Return a Task's last `steps`, the latest first, or with None those of the run itself."""
-    most = MOST_STEPS if "all" in context.query else _FIRST_STEPS
+    most = MAX_STEPS if "all" in context.query else _FIRST_STEPS
     activity = await context.app.run_history.activity(run, task_id, last=most)
-    steps = steps_of(activity.entries, context.words, first=activity.earlier)
+    steps = steps_of(activity.entries, context.translator, first=activity.earlier)
     return {
         "steps": steps[-most:][::-1],
         "has_earlier": bool(activity.earlier) or len(steps) > most,
-        "shows_all": most == MOST_STEPS,
+        "shows_all": most == MAX_STEPS,
     }
 
 
 def steps_of(
-    entries: Iterable[events.LoopEvent | WorkerTurn], words: Translator, *, first: int = 0
+    entries: Iterable[events.LoopEvent | WorkerTurn], translator: Translator, *, first: int = 0
 ) -> list[ActivityStep]:
     """Return the steps of some entries, in their order. `first` is the first one's number."""
     steps: list[ActivityStep] = []
@@ -70,24 +70,30 @@ def steps_of(
         if isinstance(entry, WorkerTurn):
             steps += _steps_of_turn(entry)
         elif isinstance(entry, events.CheckEnded):
-            _add_check(steps, entry, number, words)
-        elif step := _step_of_event(entry, number, words):
+            _add_check(steps, entry, number, translator)
+        elif step := _step_of_event(entry, number, translator):
             steps.insert(_place_of(entry, steps), step)
     return steps
 
 
 def _add_check(
-    steps: list[ActivityStep], event: events.CheckEnded, number: int, words: Translator
+    steps: list[ActivityStep], event: events.CheckEnded, number: int, translator: Translator
 ) -> None:
     """Add a check to its phase's step, which takes the place of the line that announced it."""
     last = steps.pop() if steps and steps[-1].phase is event.phase else None
     if last is None or last.kind != "checks":
         key = "runs.counter_check" if event.phase is Phase.COUNTER_CHECK else f"phase.{event.phase}"
         last = ActivityStep(
-            id=f"checks-{number}", kind="checks", at=event.at, text=words(key), phase=event.phase
+            id=f"checks-{number}",
+            kind="checks",
+            at=event.at,
+            text=translator(key),
+            phase=event.phase,
         )
     # A check that fails is run again, to see if it is flaky.
-    rows = {(c.command, c.outcome, run_notes(c, words)): c for c in (*last.checks, event.check)}
+    rows = {
+        (c.command, c.outcome, run_notes(c, translator)): c for c in (*last.checks, event.check)
+    }
     steps.append(attrs.evolve(last, checks=tuple(rows.values())))
 
 
@@ -138,22 +144,24 @@ def _as_typed(message: Message) -> Message | None:
     return attrs.evolve(message, text=text, author=Author.USER)
 
 
-def _step_of_event(event: events.LoopEvent, number: int, words: Translator) -> ActivityStep | None:
+def _step_of_event(
+    event: events.LoopEvent, number: int, translator: Translator
+) -> ActivityStep | None:
     line = partial(ActivityStep, id=f"event-{number}", kind="line", at=event.at)
     match event:
         case events.TaskStarted():
-            worker = words("runs.worker", number=event.worker, backend=event.backend)
-            return line(text=words("runs.taken", worker=worker))
+            worker = translator("runs.worker", number=event.worker, backend=event.backend)
+            return line(text=translator("runs.taken", worker=worker))
         case events.RunEnded():
-            return line(text=words(f"ending.{event.result.ending}"))
+            return line(text=translator(f"ending.{event.result.ending}"))
         case events.WorkerEvent(event=ApprovalRequired()):
             # A request has its card while it waits, and then the line of its decision.
             return None
         case events.WorkerEvent(event=ApprovalDecided() as decided) if decided.device:
             key = "runs.allowed" if decided.verdict.allows else "runs.refused"
             request = with_reason(decided.message, decided.reason)
-            return line(text=words(key, device=decided.device, request=request))
-    if (text := describe(event, words)) is None:
+            return line(text=translator(key, device=decided.device, request=request))
+    if (text := describe(event, translator)) is None:
         return None
     text = text.removeprefix(f"[{getattr(event, 'task_id', None)}] ")
     if isinstance(event, events.PhaseStarted):

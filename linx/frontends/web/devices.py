@@ -15,7 +15,7 @@ async def show(context: PageContext) -> WebPage:
         "addresses": [key for key in keys if not key.is_device],
         "own": context.device,
     }
-    return WebPage("devices.html", context.words("web.devices"), facts, section="devices")
+    return WebPage("devices.html", context.translator("web.devices"), facts, section="devices")
 
 
 async def add(context: PageContext) -> WebPage:
@@ -28,9 +28,11 @@ async def add(context: PageContext) -> WebPage:
         "code": code,
         "is_local": is_loopback(urlsplit(address).hostname or ""),
     }
-    return WebPage("new_device.html", context.words("web.device.add"), facts, section="devices")
+    return WebPage(
+        "new_device.html", context.translator("web.device.add"), facts, section="devices"
+    )
 
 
 async def revoke(context: PageContext) -> ActionResult:
     context.app.web.access.revoke(context.path["id"])
-    return ActionResult("/devices", context.words("web.revoked"))
+    return ActionResult("/devices", context.translator("web.revoked"))

@@ -19,7 +19,7 @@ from linx.ports.web_access import WebAccess
 SIGN_IN = "/sign-in"
 BODY_LIMIT = 2**20
 # Wrong sign-in addresses that one client may try in a minute.
-MOST_ATTEMPTS = 10
+MAX_ATTEMPTS = 10
 _ATTEMPT_SECONDS = 60
 # The server ends a device's access on time. The cookie only has to outlast that.
 _COOKIE_SECONDS = 400 * 24 * 3600
@@ -55,7 +55,7 @@ def sign_in_address(origin: str, token: str) -> str:
     return f"{origin}{SIGN_IN}?token={token}"
 
 
-def own_path(given: str) -> str:
+def safe_redirect_path(given: str) -> str:
     """Return an address on this site to go on to: the given one if it is that, else `/`."""
     return given if re.fullmatch(r"/(?![/\\])[!-~]*", given) else "/"
 
@@ -113,7 +113,7 @@ class Guard:
         device = self._access.device(request.cookies.get(self._access.cookie_name(), ""))
         if request.scope["path"] == SIGN_IN and request.method == "GET":
             # A device that is signed in stays the one that it is.
-            onward = RedirectResponse(own_path(request.query_params.get("next", "")), 303)
+            onward = RedirectResponse(safe_redirect_path(request.query_params.get("next", "")), 303)
             return onward if device else self._sign_in(request, origin, onward)
         if device is None:
             return self._renderer.signed_out(request, "web.sign_in.how", 401)
@@ -140,7 +140,7 @@ class Guard:
         client, now = request.client.host if request.client else "", time.monotonic()
         while self._failures and self._failures[0][0] < now - _ATTEMPT_SECONDS:
             self._failures.popleft()
-        if sum(each == client for _, each in self._failures) >= MOST_ATTEMPTS:
+        if sum(each == client for _, each in self._failures) >= MAX_ATTEMPTS:
             refusal = self._renderer.signed_out(request, "web.sign_in.slow_down", 429)
             refusal.headers["Retry-After"] = str(_ATTEMPT_SECONDS)
             return refusal

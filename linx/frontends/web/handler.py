@@ -14,7 +14,7 @@ from linx.presentation.wording import Translator
 if TYPE_CHECKING:
     from linx.app import App
 
-MOST_PAGES = 1000
+MAX_PAGES = 1000
 
 
 @attrs.define(kw_only=True)
@@ -22,7 +22,7 @@ class PageContext:
     """One request from a signed-in device."""
 
     app: "App"
-    words: Translator
+    translator: Translator
     device: AccessKey
     # The scheme, host and port by which the browser reached the page.
     origin: str
@@ -48,8 +48,8 @@ class PageContext:
     def page_number(self, default: int = 1) -> int:
         """Return the number in `?page=`, or raise BadInput."""
         given = self.query.get("page", "")
-        if given and not (given.isdecimal() and len(given) < 9 and 1 <= int(given) <= MOST_PAGES):
-            raise BadInput(self.words("web.bad_page", most=MOST_PAGES))
+        if given and not (given.isdecimal() and len(given) < 9 and 1 <= int(given) <= MAX_PAGES):
+            raise BadInput(self.translator("web.bad_page", most=MAX_PAGES))
         return int(given) if given else default
 
 

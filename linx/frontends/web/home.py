@@ -6,4 +6,4 @@ from linx.frontends.web.handler import PageContext, WebPage
 
 async def show(context: PageContext) -> WebPage:
     facts = await inbox.facts(context) | await runs.recent(context)
-    return WebPage("home.html", context.words("web.inbox"), facts, section="inbox")
+    return WebPage("home.html", context.translator("web.inbox"), facts, section="inbox")

@@ -8,7 +8,7 @@ import attrs
 
 from linx.domain.approval import Approval, Decider, FormField, Question, Verdict
 from linx.domain.errors import BadInput
-from linx.frontends.web.guard import own_path
+from linx.frontends.web.guard import safe_redirect_path
 from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 from linx.presentation.typed_input import typed_value
 from linx.presentation.wording import Translator
@@ -37,19 +37,21 @@ async def facts(context: PageContext) -> dict[str, Any]:
 
 
 async def show_request(context: PageContext) -> WebPage:
-    item, words = await context.app.web.inbox.get(context.path["id"]), context.words
-    shown = {"item": item, "outcome": "" if item.waits else outcome(item.request, words)}
-    return WebPage("request.html", words("web.request"), shown, section="inbox")
+    item, translator = await context.app.web.inbox.get(context.path["id"]), context.translator
+    shown = {"item": item, "outcome": "" if item.waits else outcome(item.request, translator)}
+    return WebPage("request.html", translator("web.request"), shown, section="inbox")
 
 
 async def respond(context: PageContext) -> ActionResult:
     """Decide a request or answer a question. Whoever comes second is told what stands."""
-    inbox, words, device = context.app.web.inbox, context.words, context.device.label
+    inbox, translator, device = context.app.web.inbox, context.translator, context.device.label
     item = await inbox.get(context.path["id"])
     request = item.request
-    back = own_path(context.text("back") or f"/requests/{quote(request.id, safe='')}")
+    back = safe_redirect_path(context.text("back") or f"/requests/{quote(request.id, safe='')}")
     if request.status == "pending" and not item.waits:
-        return ActionResult(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+        return ActionResult(
+            back, translator("web.too_late", outcome=outcome(request, translator)), ok=False
+        )
     if isinstance(request, Approval):
         verdict, reason, widened = _choice(context, request)
         request = await inbox.decide(
@@ -58,31 +60,33 @@ async def respond(context: PageContext) -> ActionResult:
         decision = request.decision
         assert decision is not None
         counted = (decision.device, decision.verdict) == (device, verdict)
-        message = words(f"web.verdict.{verdict}")
+        message = translator(f"web.verdict.{verdict}")
     else:
         content = None if context.text("verdict") == Verdict.DECLINE else _content(context, request)
         request = await inbox.answer(request.id, content, device=device)
         answer = request.answer
         assert answer is not None
         counted = (answer.device, answer.content) == (device, content)
-        message = words("web.declined" if content is None else "web.answered")
+        message = translator("web.declined" if content is None else "web.answered")
     if not counted:
-        return ActionResult(back, words("web.too_late", outcome=outcome(request, words)), ok=False)
+        return ActionResult(
+            back, translator("web.too_late", outcome=outcome(request, translator)), ok=False
+        )
     return ActionResult(back, message)
 
 
-def outcome(request: Approval | Question, words: Translator) -> str:
+def outcome(request: Approval | Question, translator: Translator) -> str:
     """Say what became of a request that no longer waits, and who decided where."""
     ended = request.decision if isinstance(request, Approval) else request.answer
     if ended is None:
-        return words("web.outcome.gone")
+        return translator("web.outcome.gone")
     if ended.by in (Decider.NOBODY, Decider.SESSION):
-        return words(f"web.outcome.{ended.by}")
+        return translator(f"web.outcome.{ended.by}")
     if ended.device:
-        who = words("web.by.device", device=ended.device)
+        who = translator("web.by.device", device=ended.device)
     else:
-        who = words("web.by.pod" if ended.remote else f"web.by.{ended.by}")
-    return words(f"web.outcome.{request.status}", who=who)
+        who = translator("web.by.pod" if ended.remote else f"web.by.{ended.by}")
+    return translator(f"web.outcome.{request.status}", who=who)
 
 
 def _choice(context: PageContext, approval: Approval) -> tuple[Verdict, str, tuple[str, ...]]:
@@ -90,7 +94,7 @@ def _choice(context: PageContext, approval: Approval) -> tuple[Verdict, str, tup
     verdict = Verdict.of(context.text("verdict"))
     widened = approval.wider if verdict.lasts and context.text("rules") == "wider" else ()
     if verdict.lasts and not (widened or approval.rules):
-        raise BadInput(context.words("web.no_rule"))
+        raise BadInput(context.translator("web.no_rule"))
     return verdict, "" if verdict.allows else _typed(context, "reason"), widened
 
 
@@ -104,17 +108,17 @@ def _content(context: PageContext, question: Question) -> Mapping[str, Any]:
 
 
 def _value(context: PageContext, field: FormField, name: str) -> Any:
-    words, typed = context.words, _typed(context, name)
+    translator, typed = context.translator, _typed(context, name)
     if not typed:
         if field.required:
-            raise BadInput(words("web.required", field=field.label))
+            raise BadInput(translator("web.required", field=field.label))
         return None
     if field.type == "boolean":
         return typed == "yes"
     if field.choices:
         offered = {str(number): choice.value for number, choice in enumerate(field.choices)}
         if not set(picked := context.form.getlist(name)) <= offered.keys():
-            raise BadInput(words("web.not_offered", field=field.label))
+            raise BadInput(translator("web.not_offered", field=field.label))
         if field.type == "array":
             return [offered[number] for number in picked]
         typed = offered[typed]
@@ -125,10 +129,10 @@ def _value(context: PageContext, field: FormField, name: str) -> Any:
     try:
         return typed_value(attrs.evolve(field, choices=()), typed)
     except BadInput as error:
-        raise BadInput(words(f"web.not_{field.type}", field=field.label)) from error
+        raise BadInput(translator(f"web.not_{field.type}", field=field.label)) from error
 
 
 def _typed(context: PageContext, name: str) -> str:
     if len(text := context.text(name)) > TYPED_LIMIT:
-        raise BadInput(context.words("web.too_long", most=TYPED_LIMIT))
+        raise BadInput(context.translator("web.too_long", most=TYPED_LIMIT))
     return text

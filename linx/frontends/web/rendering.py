@@ -73,7 +73,7 @@ class Renderer:
         digest = hashlib.sha256(self._sign_in_style.encode()).digest()
         self.sign_in_style_hash = f"sha256-{base64.b64encode(digest).decode()}"
 
-    def words(self, request: Request) -> Translator:
+    def translator(self, request: Request) -> Translator:
         """Pick the language: the device's choice, the command line's, the browser's, the locale."""
         accepted = re.findall(r"(?:^|,)\s*(\w+)", request.headers.get("accept-language", ""))
         wishes = [request.cookies.get(LANGUAGE_COOKIE), self._chosen, *map(str.lower, accepted)]
@@ -87,7 +87,7 @@ class Renderer:
     def signed_out(self, request: Request, reason: str, status: int) -> Response:
         """Return the page for anyone without the cookie. It tells nothing of this machine."""
         facts = {
-            "words": self.words(request),
+            "translator": self.translator(request),
             "reason": reason,
             "style": Markup(self._sign_in_style),
             "next": request.query_params.get("next") or quote(request.scope["path"]),
@@ -120,7 +120,7 @@ def _shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _answers(question: Question, words: Translator) -> list[tuple[str, str]]:
+def _answers(question: Question, translator: Translator) -> list[tuple[str, str]]:
     """Return what was answered, with the labels that the form had for its fields and choices."""
     fields, answers = {field.name: field for field in question.fields}, []
     content = question.answer.content if question.answer else None
@@ -128,7 +128,7 @@ def _answers(question: Question, words: Translator) -> list[tuple[str, str]]:
         field = fields.get(name)
         labels = {choice.value: choice.label for choice in field.choices} if field else {}
         if isinstance(value, bool):
-            value = words("web.yes" if value else "web.no")
+            value = translator("web.yes" if value else "web.no")
         picked = map(_shown, value if isinstance(value, list) else [value])
         text = "\n".join(labels.get(each, each) for each in picked)
         answers.append((field.label if field else name, text))

@@ -16,12 +16,12 @@ from linx.presentation.report.page import ReportLinks, anchor, report_parts
 
 # Each Task's changes take a call of git.
 _TASKS_A_PAGE = 20
-MOST_DIFF_LINES = 20_000
+MAX_DIFF_LINES = 20_000
 
 
 async def show(context: PageContext) -> WebPage | ActionResult:
     run = await runs.named_run(context)
-    history, words = context.app.run_history, context.words
+    history, translator = context.app.run_history, context.translator
     if run.view.cluster and not run.repo_exists:
         # A worker's notification links here, on whichever machine serves the page.
         return ActionResult(f"/runs/{run.id}", "")
@@ -60,36 +60,42 @@ async def show(context: PageContext) -> WebPage | ActionResult:
     links = ReportLinks(task=link_to_task, diff=link_to_diff)
     facts = {
         **runs.run_facts(run),
-        "parts": report_parts(report, words, links, all_changes=pages == 1),
+        "parts": report_parts(report, translator, links, all_changes=pages == 1),
         "entries": [(entry, _offered(entry), link_to_activity(entry)) for entry in shown.values()],
         "unpulled": await history.is_unpulled(run),
         "wanted": wanted,
         "number": number,
         "pages": pages,
     }
-    title = words("runs.review_title", project=report.project)
+    title = translator("runs.review_title", project=report.project)
     return WebPage("review.html", title, facts, section="runs")
 
 
 async def show_diff(context: PageContext) -> WebPage:
     """Show one file's diff. The review's script takes it from this page."""
-    history, words, path = context.app.run_history, context.words, context.query.get("path")
+    history, translator, path = (
+        context.app.run_history,
+        context.translator,
+        context.query.get("path"),
+    )
     run = await runs.named_run(context)
     changes = await history.changes(run, context.query.get("delivery", ""))
     # A file's name need not be valid Unicode, and an address must be.
     named = (c for c in changes if c.path.encode(errors="replace").decode() == path)
     if (change := next(named, None)) is None:
-        raise NotFound(words("runs.no_diff"))
-    lines = phrases.patch_lines(change, MOST_DIFF_LINES, words)
+        raise NotFound(translator("runs.no_diff"))
+    lines = phrases.patch_lines(change, MAX_DIFF_LINES, translator)
     facts = {**runs.run_facts(run), "lines": lines}
     return WebPage("review_diff.html", change.path, facts, section="runs")
 
 
 async def redo(context: PageContext) -> ActionResult:
     if not (task_id := context.text("task")):
-        raise BadInput(context.words("runs.bad_action"))
+        raise BadInput(context.translator("runs.bad_action"))
     done = await context.app.run_history.redo(context.path["run_id"], task_id)
-    return runs.back(context, context.words("redo.done", task=f"[{done.task_id}] {done.title}"))
+    return runs.back(
+        context, context.translator("redo.done", task=f"[{done.task_id}] {done.title}")
+    )
 
 
 def _offered(entry: TaskReport) -> list[TaskAction]:

@@ -19,7 +19,7 @@ from linx.domain.delivery.run_view import RunOverview, TaskView
 from linx.domain.delivery.steering import Instruction, TaskAction, actions_for
 from linx.domain.errors import BadInput, NotFound
 from linx.frontends.web import activity
-from linx.frontends.web.guard import own_path
+from linx.frontends.web.guard import safe_redirect_path
 from linx.frontends.web.handler import ActionResult, PageContext, WebPage
 from linx.frontends.web.inbox import TYPED_LIMIT
 from linx.presentation.report.page import anchor
@@ -36,11 +36,11 @@ from linx.presentation.wording.sentences import (
 if TYPE_CHECKING:
     from linx.app import OpenRun
 
-_RUNS_AT_HOME = 5
+_RUNS_ON_HOME_PAGE = 5
 _RUNS_A_PAGE = 20
 _TASKS_A_PAGE = 20
 # In characters: the end of what a worker last said, on the run's page.
-_GLIMPSE = 240
+_PREVIEW_CHARS = 240
 # The filters of a run's Tasks. Without one, they are listed in this order.
 _GROUPS = {
     "stuck": (TaskStatus.FAILED, TaskStatus.BLOCKED),
@@ -65,7 +65,7 @@ class TaskLine:
 
 async def recent(context: PageContext) -> dict[str, Any]:
     """Return what the first page needs to show the latest `runs`."""
-    return {"runs": await _listed(context, _RUNS_AT_HOME, 0)}
+    return {"runs": await _listed(context, _RUNS_ON_HOME_PAGE, 0)}
 
 
 async def show_list(context: PageContext) -> WebPage:
@@ -76,11 +76,11 @@ async def show_list(context: PageContext) -> WebPage:
         "number": number,
         "has_more": len(runs) > _RUNS_A_PAGE,
     }
-    return WebPage("runs.html", context.words("runs.title"), facts, section="runs")
+    return WebPage("runs.html", context.translator("runs.title"), facts, section="runs")
 
 
 async def show_run(context: PageContext) -> WebPage:
-    run, words = await _followed_run(context), context.words
+    run, translator = await _followed_run(context), context.translator
     view, overview, pull = run.view, run.overview, run.view.pull_request
     pull = pull.from_record() if pull and not overview.live else pull
     at_work = [id for id in view.running if id in view.tasks] if overview.live else []
@@ -103,10 +103,10 @@ async def show_run(context: PageContext) -> WebPage:
         "number": number,
         "pages": pages,
         "has_filters": len(groups["all"]) > _TASKS_A_PAGE,
-        "pull_state": pull and pull_request_state(pull, words),
+        "pull_state": pull and pull_request_state(pull, translator),
         "cluster_note": await _cluster_note(context, run),
-        "notice": describe(view.notice, words) if view.notice and overview.live else None,
-        "concerns": attention_lines(view.result.attention, words) if view.result else [],
+        "notice": describe(view.notice, translator) if view.notice and overview.live else None,
+        "concerns": attention_lines(view.result.attention, translator) if view.result else [],
         "link_to_task": partial(_link_to_task, run),
         "cost": dollars(view.usage.cost) if view.usage.cost else "",
         "at_work": [await _with_output(context, run, line) for line in working],
@@ -116,10 +116,14 @@ async def show_run(context: PageContext) -> WebPage:
 
 
 async def show_task(context: PageContext) -> WebPage:
-    run, words, id = await _followed_run(context), context.words, context.query.get("id", "")
+    run, translator, id = (
+        await _followed_run(context),
+        context.translator,
+        context.query.get("id", ""),
+    )
     history, tasks = context.app.run_history, run.view.tasks
     if id not in tasks:
-        raise NotFound(words("runs.no_task", id=id))
+        raise NotFound(translator("runs.no_task", id=id))
     task, present = tasks[id].task, await history.present_task(run, id)
     told: Sequence[str] = ()
     # The steps have them only once a worker has heard them, which can take its whole turn.
@@ -136,7 +140,7 @@ async def show_task(context: PageContext) -> WebPage:
         "line": (await _task_lines(context, run, [id]))[0],
         "present": present,
         "told": told,
-        "since": _change_since(run, tasks[id], present, words),
+        "since": _change_since(run, tasks[id], present, translator),
         "actions": actions_for(present) if present else (),
         "needs": await _task_lines(context, run, needs),
         "needed_by": await _task_lines(context, run, needed_by),
@@ -149,37 +153,38 @@ async def show_task(context: PageContext) -> WebPage:
 async def show_log(context: PageContext) -> WebPage:
     run = await _followed_run(context)
     facts = {**run_facts(run), "task": None, **await activity.facts(context, run, None)}
-    return WebPage("run_task.html", context.words("runs.log"), facts, section="runs")
+    return WebPage("run_task.html", context.translator("runs.log"), facts, section="runs")
 
 
 async def instruct(context: PageContext) -> ActionResult:
     """Steer, retry, skip or undo a Task, and say what will happen next."""
     action, task_id, text = context.text("action"), context.text("task"), context.text("text")
     if action not in set(TaskAction) or not task_id:
-        raise BadInput(context.words("runs.bad_action"))
+        raise BadInput(context.translator("runs.bad_action"))
     if len(text) > TYPED_LIMIT:
-        raise BadInput(context.words("runs.too_long", most=TYPED_LIMIT))
+        raise BadInput(context.translator("runs.too_long", most=TYPED_LIMIT))
     instruction = Instruction(action=TaskAction(action), task_id=task_id, text=text)
     receipt = await context.app.run_history.instruct((await named_run(context)).id, instruction)
     return back(
-        context, " ".join(describe_receipt(receipt, context.words, context.words.command()))
+        context,
+        " ".join(describe_receipt(receipt, context.translator, context.translator.command())),
     )
 
 
 async def stop(context: PageContext) -> ActionResult:
     await context.app.run_history.stop((await named_run(context)).id)
-    return back(context, context.words("ending.stopped"))
+    return back(context, context.translator("ending.stopped"))
 
 
 async def retry_now(context: PageContext) -> ActionResult:
     await context.app.run_history.retry_now(context.path["run_id"])
-    return back(context, context.words("runs.retrying"))
+    return back(context, context.translator("runs.retrying"))
 
 
 def back(context: PageContext, message: str) -> ActionResult:
     """Return to the page that sent the form, or else to the run's."""
     return ActionResult(
-        own_path(context.text("back") or f"/runs/{context.path['run_id']}"), message
+        safe_redirect_path(context.text("back") or f"/runs/{context.path['run_id']}"), message
     )
 
 
@@ -188,10 +193,12 @@ async def named_run(context: PageContext) -> "OpenRun":
     try:
         run = await context.app.run_history.open(context.path["run_id"])
     except NotFound as error:
-        raise NotFound(context.words("runs.no_run", id=context.path["run_id"])) from error
+        raise NotFound(context.translator("runs.no_run", id=context.path["run_id"])) from error
     # The next steps that its pages suggest depend on where it runs.
     on_cluster = run.view.cluster is not None
-    context.words = attrs.evolve(context.words, branch=run.overview.branch, on_cluster=on_cluster)
+    context.translator = attrs.evolve(
+        context.translator, branch=run.overview.branch, on_cluster=on_cluster
+    )
     return run
 
 
@@ -216,7 +223,7 @@ async def _cluster_note(context: PageContext, run: "OpenRun") -> str:
         return ""
     await context.follow(("unpulled", run.id), partial(history.is_unpulled, run), stored=True)
     if run.view.is_away or await history.is_unpulled(run):
-        return cluster_in_words(run.view.cluster, context.words, context.words.command())
+        return cluster_in_words(run.view.cluster, context.translator, context.translator.command())
     return ""
 
 
@@ -260,24 +267,26 @@ def _link_to_task(run: "OpenRun", id: str) -> str | None:
 
 async def _task_lines(context: PageContext, run: "OpenRun", ids: Sequence[str]) -> list[TaskLine]:
     """Return some Tasks as the log has them, but with no "proven" for work that has since gone."""
-    lines = [_task_line(run, id, context.words) for id in ids]
-    gone = {} if run.overview.live else await context.app.run_history.taken_back(run, ids)
+    lines = [_task_line(run, id, context.translator) for id in ids]
+    gone = {} if run.overview.live else await context.app.run_history.reverted_tasks(run, ids)
     return [attrs.evolve(line, mark=gone.get(line.id, line.mark)) for line in lines]
 
 
-def _task_line(run: "OpenRun", id: str, words: Translator) -> TaskLine:
+def _task_line(run: "OpenRun", id: str, translator: Translator) -> TaskLine:
     view = run.view.tasks[id]
     facts, mark = [], _mark(run, view)
     if view.working and view.started:
         if mark == "working" and (phase := view.phase):
-            facts.append(words(f"phase.{phase.phase}"))
-            facts += [words("board.attempt", number=phase.attempt)] if phase.attempt > 1 else []
+            facts.append(translator(f"phase.{phase.phase}"))
+            facts += (
+                [translator("board.attempt", number=phase.attempt)] if phase.attempt > 1 else []
+            )
         started = view.started
-        facts.append(words("runs.worker", number=started.worker, backend=started.backend))
+        facts.append(translator("runs.worker", number=started.worker, backend=started.backend))
     if view.task.depends_on:
-        facts.append(words("runs.after", names=short_list(view.task.depends_on, words)))
+        facts.append(translator("runs.after", names=short_list(view.task.depends_on, translator)))
     if view.usage.total:
-        facts.append(words("board.tokens", count=f"{view.usage.total:,}"))
+        facts.append(translator("board.tokens", count=f"{view.usage.total:,}"))
         facts += [dollars(view.usage.cost)] if view.usage.cost else []
     address = task_address(run, id)
     return TaskLine(id=id, title=view.task.title, address=address, mark=mark, facts=facts)
@@ -298,14 +307,18 @@ def _mark(run: "OpenRun", view: TaskView) -> str:
     return view.strength if delivered else view.status
 
 
-def _change_since(run: "OpenRun", view: TaskView, present: Task | None, words: Translator) -> str:
+def _change_since(
+    run: "OpenRun", view: TaskView, present: Task | None, translator: Translator
+) -> str:
     """Say what has become of a Task since its run ended, if that is anything else."""
     if present is None:
-        return words("runs.replaced") if run.repo_exists else ""
+        return translator("runs.replaced") if run.repo_exists else ""
     if view.working or (present.status, present.skipped) == (view.status, view.task.skipped):
         return ""
     status = "working" if present.status is TaskStatus.IN_PROGRESS else present.status
-    return words("runs.now", state=words(f"mark.{'skipped' if present.skipped else status}"))
+    return translator(
+        "runs.now", state=translator(f"mark.{'skipped' if present.skipped else status}")
+    )
 
 
 async def _with_output(context: PageContext, run: "OpenRun", line: TaskLine) -> TaskLine:
@@ -317,6 +330,8 @@ async def _with_output(context: PageContext, run: "OpenRun", line: TaskLine) -> 
     tools = replies[-1].tools if replies else ()
     return attrs.evolve(
         line,
-        said=("…" + said[-_GLIMPSE:] if len(said) > _GLIMPSE else said) if in_words else "",
+        said=("…" + said[-_PREVIEW_CHARS:] if len(said) > _PREVIEW_CHARS else said)
+        if in_words
+        else "",
         tool=tools[-1].title or tools[-1].name if tools else "",
     )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import attrs
 import uvicorn
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.errors import BadInput
 from linx.frontends.web.guard import Guard, is_loopback
 from linx.frontends.web.rendering import Renderer
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from linx.app import App
 
 DEFAULT_PORT = 8765
-MOST_CONNECTIONS = 500
+MAX_CONNECTIONS = 500
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -93,7 +93,7 @@ async def serve(
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        limit_concurrency=MOST_CONNECTIONS,
+        limit_concurrency=MAX_CONNECTIONS,
         ssl_certfile=where.tls_cert,
         ssl_keyfile=where.tls_key,
         # Without one, OpenSSL would ask on the terminal for an encrypted key's password.
@@ -119,7 +119,7 @@ async def serve(
                 each.close()
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
-            await end([*watching, *server.server_state.tasks])
+            await cancel_and_wait([*watching, *server.server_state.tasks])
 
 
 def _listen(where: ListenOptions) -> socket.socket:

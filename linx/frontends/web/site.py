@@ -16,7 +16,7 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from linx.domain.errors import BadInput, LinxError, NotFound
-from linx.frontends.web.guard import BODY_LIMIT, own_path
+from linx.frontends.web.guard import BODY_LIMIT, safe_redirect_path
 from linx.frontends.web.handler import ActionResult, Handler, PageContext, WebPage
 from linx.frontends.web.rendering import LANGUAGE_COOKIE, Renderer, visible
 from linx.frontends.web.routes import ROUTES
@@ -28,7 +28,7 @@ from linx.presentation.wording.errors import error_in
 if TYPE_CHECKING:
     from linx.app import App
 
-MOST_STREAMS = 200
+MAX_STREAMS = 200
 # The script takes a longer silence for a lost connection.
 _PING_SECONDS = 15
 # A page that failed to render is tried again after this long.
@@ -65,7 +65,7 @@ class Site:
     async def _respond(self, handler: Handler, request: Request) -> Response:
         accepts = request.headers.get("accept", "")
         if request.method == "GET" and accepts == "text/event-stream":
-            if self._streams >= MOST_STREAMS:
+            if self._streams >= MAX_STREAMS:
                 return Response(status_code=503)
             return EventSourceResponse(self._stream(handler, request), ping=0, send_timeout=60)
         context = self._visit(request)
@@ -132,7 +132,7 @@ class Site:
     def _visit(self, request: Request, *, live: bool = False) -> PageContext:
         return PageContext(
             app=self._app,
-            words=self._renderer.words(request),
+            translator=self._renderer.translator(request),
             device=request.state.device,
             origin=request.state.origin,
             path=request.path_params,
@@ -157,13 +157,15 @@ class Site:
 
     def _problem(self, error: Exception, context: PageContext) -> WebPage:
         status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 500
-        problem = context.words.naming_branch(error_in(context.words.language, str(error)))
+        problem = context.translator.naming_branch(
+            error_in(context.translator.language, str(error))
+        )
         if not isinstance(error, LinxError):
-            problem = context.words("web.unexpected", name=type(error).__name__, error=error)
+            problem = context.translator("web.unexpected", name=type(error).__name__, error=error)
             # A log that cannot be written must not hide the error that it was for.
             with contextlib.suppress(LinxError):
-                problem += " " + context.words("web.details", log=self._app.log(error))
-        title = context.words(f"web.problem.{status}")
+                problem += " " + context.translator("web.details", log=self._app.log(error))
+        title = context.translator(f"web.problem.{status}")
         return WebPage("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
 
     def _html(
@@ -177,8 +179,8 @@ class Site:
         waiting = context.followed["inbox"].seen if "inbox" in context.followed else ()
         query = request.url.query
         frame = {
-            "words": context.words,
-            "evidence": evidence_parts(context.words),
+            "translator": context.translator,
+            "evidence": evidence_parts(context.translator),
             "said": said,
             "waiting_count": len(waiting) if isinstance(waiting, tuple) else 0,
             "here": request.scope["raw_path"].decode() + (f"?{query}" if query else ""),
@@ -209,13 +211,13 @@ class Site:
 
     async def _set_language(self, request: Request) -> Response:
         language = Language.ZH if request.query_params.get("to") == "zh" else Language.EN
-        response = RedirectResponse(own_path(request.query_params.get("next", "")), 303)
+        response = RedirectResponse(safe_redirect_path(request.query_params.get("next", "")), 303)
         response.set_cookie(LANGUAGE_COOKIE, language, max_age=400 * 24 * 3600, httponly=True)
         return response
 
     async def _nothing_here(self, request: Request, error: Exception) -> Response:
         async def missing(context: PageContext) -> WebPage:
-            raise NotFound(context.words("web.no_page"))
+            raise NotFound(context.translator("web.no_page"))
 
         return await self._respond(missing, request)
 

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 _LIBRARIES = ("starlette", "uvicorn", "sse_starlette", "python_multipart", "segno")
 
 
-def require_extra(words: Translator) -> None:
+def require_extra(translator: Translator) -> None:
     if not all(map(importlib.util.find_spec, _LIBRARIES)):
-        raise BadInput(words("web.cli.install", python=sys.executable))
+        raise BadInput(translator("web.cli.install", python=sys.executable))
 
 
 @contextlib.asynccontextmanager
@@ -37,8 +37,8 @@ async def serve_web(
 
     The arguments are the flags of `linx web`. It needs the `web` extra.
     """
-    words = PageTranslator(choose_language(lang, "linx", {}))
-    require_extra(words)
+    translator = PageTranslator(choose_language(lang, "linx", {}))
+    require_extra(translator)
     from linx.frontends.web.guard import sign_in_address
     from linx.frontends.web.rendering import Renderer
     from linx.frontends.web.server import ListenOptions, serve
@@ -48,6 +48,6 @@ async def serve_web(
     where = ListenOptions(
         host=host, port=port, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure_http
     )
-    renderer = Renderer(words.language if lang else None, words.language)
+    renderer = Renderer(translator.language if lang else None, translator.language)
     async with serve(app, where, renderer, app.web.notice) as origin:
         yield sign_in_address(origin, app.web.access.new_address())

@@ -33,7 +33,7 @@ async def show_list(context: PageContext) -> WebPage:
         context.page_number(),
     )
     if len(query) > QUERY_LIMIT:
-        raise BadInput(context.words("web.too_long", most=QUERY_LIMIT))
+        raise BadInput(context.translator("web.too_long", most=QUERY_LIMIT))
     last = number * THREADS_PER_PAGE
     if query:
         matches = await sessions.search(query, limit=last + 1)
@@ -48,7 +48,7 @@ async def show_list(context: PageContext) -> WebPage:
         "number": number,
         "has_more": len(rows) > last,
     }
-    return WebPage("threads.html", context.words("web.threads"), facts, section="threads")
+    return WebPage("threads.html", context.translator("web.threads"), facts, section="threads")
 
 
 async def show_thread(context: PageContext) -> WebPage:
@@ -72,7 +72,9 @@ async def show_thread(context: PageContext) -> WebPage:
         "number": number,
         "pages": pages,
     }
-    return WebPage("thread.html", session.title or context.words("web.untitled"), facts, "threads")
+    return WebPage(
+        "thread.html", session.title or context.translator("web.untitled"), facts, "threads"
+    )
 
 
 def _excerpt(text: str, query: str) -> tuple[str, ...]:

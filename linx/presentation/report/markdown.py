@@ -12,47 +12,50 @@ from linx.presentation.wording.sentences import attention_lines, short_list, tas
 
 # GitHub takes 65,536 characters as the text of a pull request.
 _ROOM = 60_000
-_MOST_ROWS = 100
-_LONGEST_TEXT = 400
+_MAX_ROWS = 100
+_MAX_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#$]|(?<![^\W_])_|_(?![^\W_])")
 _STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)])|(?=[-+=]))(.)")
 # A forge turns these into a mention, a link or the closing of an issue, even if they are escaped.
 _ACTIVE = re.compile(r"@\w|[#!]\d|://|www\.|\bGH-\d", re.IGNORECASE)
 
 
-def as_markdown(report: Report, words: Translator) -> str:
+def as_markdown(report: Report, translator: Translator) -> str:
     """Render the report. Whatever an agent wrote stays text: no markup, link or mention."""
     tasks = report.latest
-    facts = [row for run in report.runs[:1] for row in phrases.run_facts(run, words, _code)]
-    facts.append((words("label.used"), phrases.total_cost(report, words)))
+    facts = [row for run in report.runs[:1] for row in phrases.run_facts(run, translator, _code)]
+    facts.append((translator("label.used"), phrases.total_cost(report, translator)))
     blocks = [
-        f"## {_text(report.project)}: {phrases.headline(report, words)}",
-        _list(_row(label, text, words) for label, text in facts),
+        f"## {_text(report.project)}: {phrases.headline(report, translator)}",
+        _list(_row(label, text, translator) for label, text in facts),
     ]
-    if lines := attention_lines(report.attention, words):
-        blocks += [f"### {words('label.attention')}", _list(_text(each.text) for each in lines)]
+    if lines := attention_lines(report.attention, translator):
+        blocks += [
+            f"### {translator('label.attention')}",
+            _list(_text(each.text) for each in lines),
+        ]
     if tasks:
         # If not all fit, those that are not proven are the ones to see.
-        listed = sorted(tasks, key=lambda t: t.proven) if len(tasks) > _MOST_ROWS else tasks
-        blocks += [f"### {words('report.tasks')}", _table(listed[:_MOST_ROWS], words)]
+        listed = sorted(tasks, key=lambda t: t.proven) if len(tasks) > _MAX_ROWS else tasks
+        blocks += [f"### {translator('report.tasks')}", _table(listed[:_MAX_ROWS], translator)]
         room, shown = _ROOM - sum(map(len, blocks)), 0
-        for entry in listed[:_MOST_ROWS]:
-            evidence = _evidence(entry, words)
+        for entry in listed[:_MAX_ROWS]:
+            evidence = _evidence(entry, translator)
             if (room := room - len(evidence) - 2) < 0:
                 break
             blocks.append(evidence)
             shown += 1
         if shown < len(tasks):
-            blocks.append(words("report.left_out", count=len(tasks) - shown))
+            blocks.append(translator("report.left_out", count=len(tasks) - shown))
     return "\n\n".join(filter(None, blocks))
 
 
-def _table(tasks: Iterable[TaskReport], words: Translator) -> str:
-    rows = [[words(f"report.{key}") for key in ("task", "outcome", "attempts", "lines")]]
+def _table(tasks: Iterable[TaskReport], translator: Translator) -> str:
+    rows = [[translator(f"report.{key}") for key in ("task", "outcome", "attempts", "lines")]]
     rows.append(["---", "---", "--:", "--:"])
     for entry in tasks:
         landed = [change for work in entry.work if work.landed for change in work.changes]
-        outcome = words(f"mark.{entry.mark}")
+        outcome = translator(f"mark.{entry.mark}")
         rows.append(
             [
                 # In a table even a code span ends at a bar that is not escaped.
@@ -65,41 +68,47 @@ def _table(tasks: Iterable[TaskReport], words: Translator) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _evidence(entry: TaskReport, words: Translator) -> str:
+def _evidence(entry: TaskReport, translator: Translator) -> str:
     if not entry.work:
         return ""
-    heading = f"#### {_text(title_of(task_name(entry.task)))}: {words(f'mark.{entry.mark}')}"
-    return f"{heading}\n\n{_list(_facts(entry, words))}"
+    heading = f"#### {_text(title_of(task_name(entry.task)))}: {translator(f'mark.{entry.mark}')}"
+    return f"{heading}\n\n{_list(_facts(entry, translator))}"
 
 
-def _facts(entry: TaskReport, words: Translator) -> Iterator[str]:
+def _facts(entry: TaskReport, translator: Translator) -> Iterator[str]:
     latest = entry.work[-1]
-    yield from phrases.engines_line("report.done_by", entry.workers, words, _code)
-    yield from phrases.engines_line("report.judged_by", entry.reviewers, words, _code)
-    yield _row(words("label.used"), phrases.cost(entry.work, words), words)
+    yield from phrases.engines_line("report.done_by", entry.workers, translator, _code)
+    yield from phrases.engines_line("report.judged_by", entry.reviewers, translator, _code)
+    yield _row(translator("label.used"), phrases.cost(entry.work, translator), translator)
     for standing, item, evidence in phrases.criteria(entry, latest):
         said = f"{_short(item)} ({_short(evidence)})" if evidence else _short(item)
-        yield _row(words(f"mark.{standing}"), said, words)
+        yield _row(translator(f"mark.{standing}"), said, translator)
     for command, before, after in latest.checks():
-        yield f"{_code(command)}: {phrases.before_and_after(before, after, words)}"
+        yield f"{_code(command)}: {phrases.before_and_after(before, after, translator)}"
     for attempt in latest.delivery.attempts[-1:]:
         for run in attempt.gate:
-            said = f"{_code(run.command)}: {phrases.verdict(run, words)}"
-            yield _row(words("report.gate"), said, words)
+            said = f"{_code(run.command)}: {phrases.verdict(run, translator)}"
+            yield _row(translator("report.gate"), said, translator)
         if attempt.fault:
-            yield phrases.attempt_ending(attempt, words)
+            yield phrases.attempt_ending(attempt, translator)
     for work in entry.work:
         if reason := work.delivery.reopened_for:
-            yield _row(words("report.reopened_for"), _short(reason.partition("\n")[0]), words)
+            yield _row(
+                translator("report.reopened_for"), _short(reason.partition("\n")[0]), translator
+            )
     paths = dict.fromkeys(c.path for work in entry.work if work.landed for c in work.changes)
     if paths:
-        yield _row(words("label.files"), short_list([_code(path) for path in paths], words), words)
+        yield _row(
+            translator("label.files"),
+            short_list([_code(path) for path in paths], translator),
+            translator,
+        )
     if commit := latest.delivery.commit:
-        yield words("report.commit", commit=commit[:10])
+        yield translator("report.commit", commit=commit[:10])
 
 
-def _row(label: str, text: str, words: Translator) -> str:
-    return words("row", label=label, text=text)
+def _row(label: str, text: str, translator: Translator) -> str:
+    return translator("row", label=label, text=text)
 
 
 def _list(items: Iterable[str]) -> str:
@@ -107,7 +116,7 @@ def _list(items: Iterable[str]) -> str:
 
 
 def _short(text: str) -> str:
-    return _text(title_of(text, _LONGEST_TEXT))
+    return _text(title_of(text, _MAX_TEXT))
 
 
 def _text(text: str) -> str:

@@ -50,17 +50,17 @@ class ReportLinks:
     diff: Callable[[str, str], str] | None = None
 
 
-def as_page(report: Report, words: Translator) -> str:
+def as_page(report: Report, translator: Translator) -> str:
     """Render the report as HTML. Every value is escaped, so an agent's text stays text."""
-    parts = report_parts(report, words, ReportLinks())
+    parts = report_parts(report, translator, ReportLinks())
     page = _environment().get_template("page.html")
-    html = page.render(report=report, words=words, phrases=phrases, parts=parts)
+    html = page.render(report=report, translator=translator, phrases=phrases, parts=parts)
     # A file name need not be valid Unicode.
     return html.encode(errors="replace").decode()
 
 
 def report_parts(
-    report: Report, words: Translator, links: ReportLinks, *, all_changes: bool = True
+    report: Report, translator: Translator, links: ReportLinks, *, all_changes: bool = True
 ) -> "TemplateModule":
     """Return the macros of `parts.html`, ready to draw this report.
 
@@ -72,24 +72,26 @@ def report_parts(
     # Where nights share an id, the attention list has the short one and the Task may be `ID@N`.
     names = {re.sub(r"@\d+$", "", t.task.id): t.task.id for t in reversed(latest.tasks)}
     return evidence_parts(
-        words,
+        translator,
         report=report,
         latest=latest,
         links=links,
-        shown_diffs=lambda work: _shown_diffs(work, words, links),
-        cost=cost_in_words(report.spending, words),
+        shown_diffs=lambda work: _shown_diffs(work, translator, links),
+        cost=cost_in_words(report.spending, translator),
         attempts=sum(len(each.delivery.attempts) for each in work),
         landed=landed if all_changes else None,
-        concerns=attention_lines(report.attention, words),
+        concerns=attention_lines(report.attention, translator),
         link_to_concern=lambda id: links.task(names[id]) if id in names else None,
-        waits=phrases.waits(report, words),
+        waits=phrases.waits(report, translator),
         charts=[_chart(sitting) for sitting in latest.sittings()],
     )
 
 
-def evidence_parts(words: Translator, **facts: object) -> "TemplateModule":
+def evidence_parts(translator: Translator, **facts: object) -> "TemplateModule":
     """Return the macros of `parts.html`. Those for a mark, a check or a diff need no `facts`."""
-    return _environment().get_template("parts.html").make_module({"words": words, **facts})
+    return (
+        _environment().get_template("parts.html").make_module({"translator": translator, **facts})
+    )
 
 
 def style_sheet() -> str:
@@ -169,7 +171,7 @@ def _percent(name: str, share: float) -> str:
 
 
 def _shown_diffs(
-    work: Work, words: Translator, links: ReportLinks
+    work: Work, translator: Translator, links: ReportLinks
 ) -> Iterator[tuple[FileChange, list[str], str | None]]:
     """Yield each changed file with the lines that the page has room for, or their address."""
     room = _LINES_BEFORE_LOADING if links.diff else _LINES_PER_DELIVERY
@@ -177,7 +179,7 @@ def _shown_diffs(
         if links.diff and change.patch.count("\n") > min(room, _OPEN_UP_TO_LINES):
             yield change, [], links.diff(work.delivery.id, change.path)
             continue
-        lines = phrases.patch_lines(change, max(min(room, _LINES_PER_FILE), 0), words)
+        lines = phrases.patch_lines(change, max(min(room, _LINES_PER_FILE), 0), translator)
         room -= len(lines)
         yield change, lines, None
 

@@ -12,36 +12,36 @@ from linx.presentation.wording.sentences import attention_lines, counts, short_l
 _LINES_PER_FILE = 40
 
 
-def as_text(report: Report, words: Translator) -> str:
+def as_text(report: Report, translator: Translator) -> str:
     def row(label: str, text: str) -> str:
-        return "\n".join(_item(words("row", label=label, text=text)))
+        return "\n".join(_item(translator("row", label=label, text=text)))
 
     def tasks(entries: Iterable[TaskReport]) -> Iterator[str]:
         for entry in entries:
             name = " ".join(task_name(entry.task).split())
-            facts = [waits.get(entry.task.id, ""), *_task(entry, words)]
-            yield from ("", *_under(f"{name}: {words(f'mark.{entry.mark}')}", facts))
+            facts = [waits.get(entry.task.id, ""), *_task(entry, translator)]
+            yield from ("", *_under(f"{name}: {translator(f'mark.{entry.mark}')}", facts))
 
-    waits = phrases.waits(report, words)
-    attention = (f"- {line.text}" for line in attention_lines(report.attention, words))
+    waits = phrases.waits(report, translator)
+    attention = (f"- {line.text}" for line in attention_lines(report.attention, translator))
     lines = [
-        f"{report.project}: {phrases.headline(report, words)}",
-        words("report.state", state=words(f"state.{report.state}")),
-        *(row(*fact) for run in report.runs[:1] for fact in phrases.run_facts(run, words)),
-        row(words("label.tasks"), counts(report.summary, words)),
-        row(words("label.used"), phrases.total_cost(report, words)),
-        *_under(row(words("label.attention"), "").rstrip(), attention),
+        f"{report.project}: {phrases.headline(report, translator)}",
+        translator("report.state", state=translator(f"state.{report.state}")),
+        *(row(*fact) for run in report.runs[:1] for fact in phrases.run_facts(run, translator)),
+        row(translator("label.tasks"), counts(report.summary, translator)),
+        row(translator("label.used"), phrases.total_cost(report, translator)),
+        *_under(row(translator("label.attention"), "").rstrip(), attention),
         *tasks(report.latest),
     ]
     if report.runs[1:]:
-        lines += ["", words("report.earlier_runs")]
+        lines += ["", translator("report.earlier_runs")]
     for run in report.runs[1:]:
         facts = [
-            *phrases.run_facts(run, words),
-            (words("label.tasks"), short_list(run.task_ids, words)),
+            *phrases.run_facts(run, translator),
+            (translator("label.tasks"), short_list(run.task_ids, translator)),
         ]
         rows = (row(label, text) for label, text in facts if text)
-        lines += _under(f"- {phrases.run_name(run, words)}", rows)
+        lines += _under(f"- {phrases.run_name(run, translator)}", rows)
     return "\n".join([*lines, *tasks(entry for entry in report.tasks if entry.earlier)])
 
 
@@ -56,68 +56,75 @@ def _item(text: str, *details: str) -> list[str]:
     return _under(first, [*rest, *details]) or [first]
 
 
-def _task(entry: TaskReport, words: Translator) -> Iterator[str]:
+def _task(entry: TaskReport, translator: Translator) -> Iterator[str]:
     *earlier, latest = entry.work or (None,)
-    yield from _work(entry, latest, words)
+    yield from _work(entry, latest, translator)
     for work in filter(None, reversed(earlier)):
-        heading = words("report.earlier", state=words(f"mark.{phrases.mark_of(work.delivery)}"))
-        facts = [_origin(work, words), *_attempts(work, words)]
-        facts += _under(words("report.reopened_for"), [work.delivery.reopened_for])
+        heading = translator(
+            "report.earlier", state=translator(f"mark.{phrases.mark_of(work.delivery)}")
+        )
+        facts = [_origin(work, translator), *_attempts(work, translator)]
+        facts += _under(translator("report.reopened_for"), [work.delivery.reopened_for])
         # The work of a Task that was reopened stays, and its repair is only what came on top.
-        facts += _under(words("report.changes"), _changes(work, words) if work.landed else ())
+        facts += _under(
+            translator("report.changes"), _changes(work, translator) if work.landed else ()
+        )
         yield from _under(heading, facts)
 
 
-def _origin(work: Work, words: Translator) -> str:
-    return ", ".join([*phrases.origin(work, words), phrases.cost([work], words)])
+def _origin(work: Work, translator: Translator) -> str:
+    return ", ".join([*phrases.origin(work, translator), phrases.cost([work], translator)])
 
 
-def _work(entry: TaskReport, work: Work | None, words: Translator) -> Iterator[str]:
+def _work(entry: TaskReport, work: Work | None, translator: Translator) -> Iterator[str]:
     if work:
-        yield _origin(work, words)
-    yield from _under(words("report.criteria"), _judged(phrases.criteria(entry, work), words))
+        yield _origin(work, translator)
+    yield from _under(
+        translator("report.criteria"), _judged(phrases.criteria(entry, work), translator)
+    )
     if not work:
         return
     if review := work.delivery.review:
         tests = [(found.status, found.item, found.evidence) for found in review.test_changes]
-        yield from _under(words("report.test_changes"), _judged(tests, words))
-        yield from _under(words("report.missing"), review.missing)
-    yield from _under(words("report.checks"), _checks(work, words))
-    yield from _under(words("report.attempts"), _attempts(work, words))
-    yield from _under(words("report.reopened_for"), [work.delivery.reopened_for])
-    yield from _under(words("report.refusals"), map(phrases.refusal, work.delivery.refusals))
-    yield from _under(words("report.changes"), _changes(work, words))
+        yield from _under(translator("report.test_changes"), _judged(tests, translator))
+        yield from _under(translator("report.missing"), review.missing)
+    yield from _under(translator("report.checks"), _checks(work, translator))
+    yield from _under(translator("report.attempts"), _attempts(work, translator))
+    yield from _under(translator("report.reopened_for"), [work.delivery.reopened_for])
+    yield from _under(translator("report.refusals"), map(phrases.refusal, work.delivery.refusals))
+    yield from _under(translator("report.changes"), _changes(work, translator))
 
 
-def _judged(findings: Iterable[phrases.Judged], words: Translator) -> Iterator[str]:
+def _judged(findings: Iterable[phrases.CriterionRow], translator: Translator) -> Iterator[str]:
     for standing, item, evidence in findings:
-        yield from _item(f"[{words(f'mark.{standing}')}] {item}", evidence)
+        yield from _item(f"[{translator(f'mark.{standing}')}] {item}", evidence)
 
 
-def _checks(work: Work, words: Translator) -> Iterator[str]:
+def _checks(work: Work, translator: Translator) -> Iterator[str]:
     for command, before, after in work.checks():
-        both = phrases.before_and_after(before, after, words)
-        yield from _item(f"{command} ({both})", phrases.failing_tests(after, words))
+        both = phrases.before_and_after(before, after, translator)
+        yield from _item(f"{command} ({both})", phrases.failing_tests(after, translator))
 
 
-def _attempts(work: Work, words: Translator) -> Iterator[str]:
+def _attempts(work: Work, translator: Translator) -> Iterator[str]:
     for attempt in work.delivery.attempts:
-        ending = f"{phrases.attempt_name(attempt, words)}: {phrases.attempt_ending(attempt, words)}"
-        gate = (line for run in attempt.gate for line in _gate_run(run, words))
+        name = phrases.attempt_name(attempt, translator)
+        ending = f"{name}: {phrases.attempt_ending(attempt, translator)}"
+        gate = (line for run in attempt.gate for line in _gate_run(run, translator))
         # Only the fault that stands is worth its whole output.
         last = attempt is work.delivery.attempts[-1]
         yield from _item(ending, *gate, attempt.detail if last else headline(attempt.detail))
 
 
-def _gate_run(run: CheckRun, words: Translator) -> list[str]:
-    text = f"{run.command} ({phrases.verdict(run, words)})"
-    heading = words("row", label=words("report.gate"), text=text)
-    return _item(heading, phrases.failing_tests(run, words))
+def _gate_run(run: CheckRun, translator: Translator) -> list[str]:
+    text = f"{run.command} ({phrases.verdict(run, translator)})"
+    heading = translator("row", label=translator("report.gate"), text=text)
+    return _item(heading, phrases.failing_tests(run, translator))
 
 
-def _changes(work: Work, words: Translator) -> Iterator[str]:
-    yield from phrases.change_notes(work, words)
+def _changes(work: Work, translator: Translator) -> Iterator[str]:
+    yield from phrases.change_notes(work, translator)
     for change in work.changes:
         size = change.note or "+{} -{}".format(*line_counts([change]))
-        heading = f"{change.path} ({words(f'mark.{change.kind}')}, {size})"
-        yield from _item(heading, *phrases.patch_lines(change, _LINES_PER_FILE, words))
+        heading = f"{change.path} ({translator(f'mark.{change.kind}')}, {size})"
+        yield from _item(heading, *phrases.patch_lines(change, _LINES_PER_FILE, translator))

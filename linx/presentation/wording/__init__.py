@@ -1,11 +1,10 @@
 """What the loop and the full screen say to a person, in English and Chinese.
 
 Each topic has a module whose `WORDS` holds its sentences in both languages, each under a key. A
-Translator, by convention named `words`, looks one up and fills it in:
-`words("redo.done", task=name)`. Many keys end in an enum's value, such as `phase.review`, and a
-test checks that each value has one. `sentences` builds the longer lines, for events, obstacles,
-receipts and the list of what needs attention. `web` has the web page's own table, which nothing
-else loads.
+Translator looks one up and fills it in: `translator("redo.done", task=name)`. Many keys end in an
+enum's value, such as `phase.review`, and a test checks that each value has one. `sentences` builds
+the longer lines, for events, obstacles, receipts and the list of what needs attention. `web` has
+the web page's own table, which nothing else loads.
 """
 
 import re

@@ -194,7 +194,9 @@ def attachment_block(attachment: Attachment, capabilities: Json, backend: str) -
     return {"type": "resource", "resource": resource}
 
 
-def primer(record: SessionRecord, history: Sequence[Message], preface: str = _PRIMER) -> str:
+def initial_context(
+    record: SessionRecord, history: Sequence[Message], preface: str = _PRIMER
+) -> str:
     """Return what a fresh session has to be told: the system text and the conversation so far.
 
     That begins at the last compaction. Of a long history the newest part is kept, after the

@@ -39,7 +39,7 @@ from linx.protocols.jsonrpc import (
 _NOTICES = "|".join(text for each in BUILT_IN_BACKENDS.values() for text in each.notices)
 _ERRORS = "|".join(text for each in BUILT_IN_BACKENDS.values() for text in each.errors)
 _NOTICE_OR_ERROR = re.compile(rf"\s*(?:(?P<notice>{_NOTICES})|{_ERRORS})")
-_LONGEST_ERROR = 4000
+_MAX_ERROR = 4000
 
 
 def is_notice_or_error(text: str) -> bool:
@@ -79,7 +79,7 @@ class AgentTextFilter:
         opens_line = (
             message_id != self._message_id or not self._chunks or self._chunks[-1][-1] == "\n"
         )
-        found = opens_line and len(text) < _LONGEST_ERROR and _NOTICE_OR_ERROR.match(text)
+        found = opens_line and len(text) < _MAX_ERROR and _NOTICE_OR_ERROR.match(text)
         if not found:
             self._forward(text, message_id)
         elif found["notice"]:
@@ -134,7 +134,7 @@ class AgentTextFilter:
 
 _STOP_REASONS = {reason.value: reason for reason in EndReason}
 _VERBS = {ToolKind.COMMAND: "ran", ToolKind.EDIT: "edited"}
-_LONGEST_SUBJECT = 200
+_MAX_SUBJECT = 200
 
 
 @attrs.frozen
@@ -191,7 +191,7 @@ class TurnReader:
     ) -> None:
         self._read_file = read_file
         self._backend, self._emit = backend, emit
-        self._unasked = UnaskedWatch(backend, forbids, asks)
+        self._unasked = UnapprovedCallDetector(backend, forbids, asks)
         self._text = AgentTextFilter(emit)
         self._calls: dict[str, ToolCallState] = {}
         self._undecided: set[str | None] = set()
@@ -341,7 +341,7 @@ class TurnReader:
             self._emit(SessionNote(f"Trying again: {signal.message}", NoteLevel.PROGRESS))
 
 
-class UnaskedWatch:
+class UnapprovedCallDetector:
     """Notices an edit, a command or an MCP call that an agent completed without permission.
 
     `forbids` says whether a deny rule covers a request.
@@ -363,7 +363,7 @@ class UnaskedWatch:
         verb = "called" if done.tool else _VERBS.get(done.kind)
         if verb is None or any(_covers(each, done) for each in self._allowed):
             return None
-        name, subject = self._backend.name, shortened(done.subject, _LONGEST_SUBJECT)
+        name, subject = self._backend.name, shortened(done.subject, _MAX_SUBJECT)
         what = f"{name} {verb} `{subject}` without approval"
         if self._forbids(done):
             return f"{what}, against a deny rule. Check what it changed."

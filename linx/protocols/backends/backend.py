@@ -160,11 +160,11 @@ class Backend:
     # What it needs in a sandbox, from the user's variables and the user's settings for it.
     needs: Callable[[LaunchOptions], SandboxNeeds] = lambda options: SandboxNeeds()
     # Globs for the hosts that it calls of its own accord as it starts, and works without.
-    calls_home: tuple[str, ...] = ()
+    startup_hosts: tuple[str, ...] = ()
     # Those that get its telemetry. That goes on while a command runs.
-    reports_to: tuple[str, ...] = ()
+    telemetry_hosts: tuple[str, ...] = ()
     # It renews its sign-in as it starts, with no lock. Two at once would spend one token twice.
-    starts_alone: bool = False
+    serialize_startup: bool = False
 
     # Modes in which it asks. It is put in the first one that it offers.
     # Empty if it has only the one that `launch` adds.

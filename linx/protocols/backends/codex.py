@@ -181,9 +181,9 @@ CODEX = Backend(
     launch=_launch,
     model_at_launch=True,
     needs=_needs,
-    reports_to=("ab.chatgpt.com",),
-    starts_alone=True,
-    calls_home=(
+    telemetry_hosts=("ab.chatgpt.com",),
+    serialize_startup=True,
+    startup_hosts=(
         "github.com",
         "api.github.com",
         "codeload.github.com",

@@ -178,7 +178,7 @@ OPENCODE = Backend(
     models_have_provider=True,
     needs=_needs,
     # It fetches its list of models, updates, a ripgrep and its package for plugins.
-    calls_home=(
+    startup_hosts=(
         "models.dev",
         "opencode.ai",
         "*.opencode.ai",

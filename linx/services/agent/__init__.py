@@ -6,8 +6,8 @@ What the model is sent:
 - `history.py` converts the stored Thread into model messages, the same way every time, and
   writes summaries;
 - `context.py` adds the running turn, and shortens the whole when the model refuses its length;
-- `system_prompt.py` gathers AGENTS.md, the date, the git state and the skills into a Guide
-  (`guide.py`), which knows how to tell the model of a change.
+- `system_prompt.py` gathers AGENTS.md, the date, the git state and the skills into PromptSections
+  (`prompt_sections.py`), which know how to tell the model of a change.
 
 What the model can do:
 - `toolbox.py` takes each call through the approval path, performs it and reports it. It also

@@ -133,7 +133,9 @@ class BuiltInAgent:
                 )
             if prompt.schema and not calls and not finished.reason.cut_short:
                 host.emit(AssistantDelta(prompt.schema.fitting_json(said)))
-            reply = context.record(finished, [_with_sendable_arguments(part) for part in parts])
+            reply = context.native_reply(
+                finished, [_with_sendable_arguments(part) for part in parts]
+            )
             host.emit(ReplyRecorded(attrs.evolve(reply, price_id=route.source.price_id)))
             await self._report_context(route, context)
             if toolbox is None or not calls:
@@ -213,7 +215,7 @@ class BuiltInAgent:
         self._history = history
         instructions = Instructions(
             brief=toolbox.system_prompt.brief(host) if toolbox else "",
-            guide=await toolbox.system_prompt.guide(host) if toolbox else None,
+            sections=await toolbox.system_prompt.sections(host) if toolbox else None,
             from_user="\n\n".join(filter(None, [host.record.system, prompt.instructions])),
         )
         return TurnContext(

@@ -8,7 +8,6 @@ from linx.domain.thread import NativeReply, Part, PartKind
 from linx.domain.tools import ToolUse
 from linx.ports.agent import AgentHost
 from linx.ports.model import Finished, ModelMessage
-from linx.services.agent.guide import Guide
 from linx.services.agent.history import (
     ModelHistory,
     reply_and_results,
@@ -16,6 +15,7 @@ from linx.services.agent.history import (
     turn_summary_note,
     without_reasoning,
 )
+from linx.services.agent.prompt_sections import PromptSections
 
 # Takes the summary so far and what it should also cover.
 Summarise = Callable[[str, Sequence[ModelMessage]], Awaitable[str]]
@@ -25,10 +25,10 @@ _CHARACTERS_PER_TOKEN = 4
 
 @attrs.frozen(kw_only=True)
 class Instructions:
-    """The parts of the system text. `guide` is a stored Guide, or None for a chat."""
+    """The parts of the system text. `sections` is stored PromptSections, or None for a chat."""
 
     brief: str = ""
-    guide: str | None = None
+    sections: str | None = None
     from_user: str = ""
 
 
@@ -60,12 +60,14 @@ class TurnContext:
         self.history = history
         self._host, self._instructions, self._prompt = host, instructions, prompt
         self._past = history.messages
-        self._guide_note = history.guide_note(instructions.guide)
+        self._sections_note = history.sections_note(instructions.sections)
         self._steps: list[list[ModelMessage]] = []
         self._summary_is_new = False
         self._summary_note = _summary_note(history)
         # What the next reply must keep, so that later turns repeat the request that led to it.
-        self._new_guide = None if instructions.guide == history.last_guide else instructions.guide
+        self._new_sections = (
+            None if instructions.sections == history.last_sections else instructions.sections
+        )
         self._reasoning_was_reset = False
         self._own_summary_is_new = False
         self._own_summary = ""
@@ -78,7 +80,7 @@ class TurnContext:
     def messages(self) -> list[ModelMessage]:
         return [*self._system(), *self._summary_note, *self._past, *self._this_turn()]
 
-    def record(self, finished: Finished, parts: Sequence[Part]) -> NativeReply:
+    def native_reply(self, finished: Finished, parts: Sequence[Part]) -> NativeReply:
         """Return what to store with a reply to the present messages."""
         is_plain = len(parts) == 1 and parts[0].kind is PartKind.TEXT and not parts[0].opaque
         native = NativeReply(
@@ -86,14 +88,14 @@ class TurnContext:
             api=finished.api,
             parts=() if is_plain else tuple(parts),
             usage=finished.usage,
-            guide=self._new_guide,
+            guide=self._new_sections,
             reasoning_reset=self._reasoning_was_reset,
             turn_summary=self._own_summary if self._own_summary_is_new else "",
             steps_kept=len(self._steps) if self._own_summary_is_new else 0,
         )
         self._counted, self._added = finished.usage.total, 0
         self.has_reply = True
-        self._new_guide, self._reasoning_was_reset, self._own_summary_is_new = None, False, False
+        self._new_sections, self._reasoning_was_reset, self._own_summary_is_new = None, False, False
         return native
 
     def add_step(self, reply: NativeReply, uses: Sequence[ToolUse]) -> None:
@@ -174,7 +176,7 @@ class TurnContext:
 
     def _this_turn(self) -> list[ModelMessage]:
         steps = (message for step in self._steps for message in step)
-        return [self._prompt, *self._guide_note, *self._own_summary_note, *steps]
+        return [self._prompt, *self._sections_note, *self._own_summary_note, *steps]
 
     def _size(self) -> int:
         """Return the size of `messages`, without going through the earlier turns again."""
@@ -182,11 +184,13 @@ class TurnContext:
         return self.history.size + size_of(rest)
 
     def _system(self) -> list[ModelMessage]:
-        given, first_guide = self._instructions, self.history.first_guide
-        guide = given.guide if first_guide is None or given.guide is None else first_guide
+        given, first_sections = self._instructions, self.history.first_sections
+        sections = (
+            given.sections if first_sections is None or given.sections is None else first_sections
+        )
         parts = (
             given.brief,
-            guide and Guide.from_stored(guide).system_text(),
+            sections and PromptSections.from_stored(sections).system_text(),
             given.from_user,
         )
         text = "\n\n".join(filter(None, parts))

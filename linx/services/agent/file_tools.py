@@ -31,7 +31,7 @@ _PATH = ("string", "Relative to the workspace, or absolute.")
 
 
 def _read(context: ToolContext, path: str, offset: int = 1, limit: int = LINE_LIMIT) -> Action:
-    path = context.named(path)
+    path = context.request_path(path)
     file = context.resolve(path)
 
     async def perform() -> ToolOutput:
@@ -81,7 +81,7 @@ def _page(text: str, first: int, count: int) -> str:
 
 
 def _write(context: ToolContext, path: str, content: str) -> Action:
-    path = context.named(path)
+    path = context.request_path(path)
     file, before = context.resolve(path), None
     exists = context.folders.is_file(file)
     if exists and context.may_show(path, context.root):
@@ -101,7 +101,7 @@ def _write(context: ToolContext, path: str, content: str) -> Action:
 
 
 def _edit(context: ToolContext, path: str, old: str, new: str, all: bool = False) -> Action:
-    path = context.named(path)
+    path = context.request_path(path)
     file = context.resolve(path)
     if not old:
         raise BadInput("`old` is empty. Give the text to replace, or use `write`.")

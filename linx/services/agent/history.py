@@ -18,7 +18,7 @@ from linx.domain.thread import Attachment, Message, NativeReply, Part, PartKind,
 from linx.domain.tools import ToolStatus, ToolUse
 from linx.domain.turn import UsageCounted
 from linx.ports.model import ContextOverflow, ModelMessage, ModelRequest, calls_in
-from linx.services.agent.guide import Guide
+from linx.services.agent.prompt_sections import PromptSections
 from linx.services.models import Route
 
 INTERRUPTED = "This call was interrupted."
@@ -51,9 +51,9 @@ class ModelHistory:
     # For each of `messages`, the id of the Message that it came from.
     sources: list[str] = attrs.field(factory=list, init=False)
     call_ids: set[str] = attrs.field(factory=set, init=False)
-    # The stored Guide that is in the system text, and the one that the model heard of last.
-    first_guide: str | None = attrs.field(default=None, init=False)
-    last_guide: str | None = attrs.field(default=None, init=False)
+    # The stored PromptSections in the system text, and those that the model was told of last.
+    first_sections: str | None = attrs.field(default=None, init=False)
+    last_sections: str | None = attrs.field(default=None, init=False)
     _count: int = attrs.field(default=0, init=False)
     _last_id: str = attrs.field(default="", init=False)
     # Where the steps of the latest turn begin in `messages`.
@@ -72,7 +72,7 @@ class ModelHistory:
             native = message.native
             if in_summary:
                 if native and native.guide is not None:
-                    self.first_guide = self.last_guide = native.guide
+                    self.first_sections = self.last_sections = native.guide
                 in_summary = message.id != self.through
                 continue
             if native and native.reasoning_reset and native.model == self.model:
@@ -81,7 +81,7 @@ class ModelHistory:
                 self._reset_count = len(self.messages)
             if native and native.turn_summary:
                 self._replace_steps(native)
-            if note := self._take_guide(native):
+            if note := self._take_sections(native):
                 self._add(note, message)
                 self._first_step = len(self.messages)
             self._add(self._convert(message), message)
@@ -89,11 +89,13 @@ class ModelHistory:
                 self._first_step = len(self.messages)
         self._count, self._last_id = len(thread), thread[-1].id if thread else ""
 
-    def guide_note(self, guide: str | None) -> list[ModelMessage]:
-        """Return the message that tells what has changed in the Guide, if anything has."""
-        if guide is None or self.last_guide is None or guide == self.last_guide:
+    def sections_note(self, sections: str | None) -> list[ModelMessage]:
+        """Return the message that tells what has changed in the sections, if anything has."""
+        if sections is None or self.last_sections is None or sections == self.last_sections:
             return []
-        changes = Guide.from_stored(guide).changes_since(Guide.from_stored(self.last_guide))
+        changes = PromptSections.from_stored(sections).changes_since(
+            PromptSections.from_stored(self.last_sections)
+        )
         return [ModelMessage("user", changes)]
 
     def _add(self, messages: Sequence[ModelMessage], source: Message) -> None:
@@ -113,12 +115,12 @@ class ModelHistory:
             self.sources[start:end] = [self.sources[end - 1]]
             self._reset_count = min(self._reset_count, start)
 
-    def _take_guide(self, native: NativeReply | None) -> list[ModelMessage]:
+    def _take_sections(self, native: NativeReply | None) -> list[ModelMessage]:
         if native is None or native.guide is None or not self.with_tools:
             return []
-        note, self.last_guide = self.guide_note(native.guide), native.guide
-        if self.first_guide is None:
-            self.first_guide = native.guide
+        note, self.last_sections = self.sections_note(native.guide), native.guide
+        if self.first_sections is None:
+            self.first_sections = native.guide
         return note
 
     def _convert(self, message: Message) -> list[ModelMessage]:

@@ -25,7 +25,7 @@ def _search(
     glob: str = "",
     ignore_case: bool = False,
 ) -> Action:
-    path = context.named(path or ".")
+    path = context.request_path(path or ".")
     top = context.resolve(path)
     grep = ["grep", "-EIsH", "-e", pattern]
     if ignore_case:

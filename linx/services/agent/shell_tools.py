@@ -18,11 +18,11 @@ from linx.services.agent.tool import OUTPUT_LIMIT, Action, Tool, ToolContext, sp
 
 DEFAULT_SECONDS = 120
 # Under the Session's default stall time-out, since a command may print nothing until it ends.
-MOST_SECONDS = 840
-MOST_IN_BACKGROUND = 8
+MAX_SECONDS = 840
+MAX_IN_BACKGROUND = 8
 LIVE_LIMIT = 2000
 # Seconds between two views of a running command. They grow with its age, as each is journaled.
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_SHORTEST_PAUSE, _MAX_PAUSE = 0.1, 2.0
 # A command that fails at once is reported by the call that starts it.
 _FIRST_LOOK_SECONDS = 0.5
 # Runs "$1" beside a watcher that ends its process group once linx is gone, as after `kill -9`.
@@ -52,7 +52,7 @@ class _LiveView:
         # The count also tells the watchdog that a line which repeats is new output.
         earlier = self._size - len(self._tail)
         self._show(f"[… {earlier:,} characters before]\n{self._tail}" if earlier else self._tail)
-        return min(max((time.monotonic() - self._began) / 30, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        return min(max((time.monotonic() - self._began) / 30, _SHORTEST_PAUSE), _MAX_PAUSE)
 
 
 class _BackgroundCommand:
@@ -120,7 +120,7 @@ class Shell:
         self.process = Tool(_PROCESS, ToolKind.COMMAND, self._process)
 
     async def close(self) -> None:
-        await tasks.end([each.task for each in self._background])
+        await tasks.cancel_and_wait([each.task for each in self._background])
 
     def _bash(
         self,
@@ -131,12 +131,12 @@ class Shell:
     ) -> Action:
         if not command.strip():
             raise BadInput("The command is empty.")
-        if background and sum(not e.task.done() for e in self._background) >= MOST_IN_BACKGROUND:
+        if background and sum(not e.task.done() for e in self._background) >= MAX_IN_BACKGROUND:
             raise BadInput(
-                f"{MOST_IN_BACKGROUND} commands are in the background, which is the most. "
+                f"{MAX_IN_BACKGROUND} commands are in the background, which is the most. "
                 "Stop one with `process`."
             )
-        seconds = min(timeout, MOST_SECONDS) if timeout > 0 else DEFAULT_SECONDS
+        seconds = min(timeout, MAX_SECONDS) if timeout > 0 else DEFAULT_SECONDS
 
         async def perform() -> str:
             if background:
@@ -153,7 +153,7 @@ class Shell:
             await started.wait(_FIRST_LOOK_SECONDS, "", context.show)
         except asyncio.CancelledError:
             # The model would never learn its number.
-            await tasks.end([started.task])
+            await tasks.cancel_and_wait([started.task])
             raise
         return started.read_new_output()
 
@@ -168,14 +168,14 @@ class Shell:
         chosen = next((each for each in self._background if each.number == id), None)
         if chosen is None and (id is not None or stop):
             raise BadInput(f"Give the id of a process. {self._listing()}")
-        seconds = min(wait, MOST_SECONDS) if wait > 0 else DEFAULT_SECONDS if until else 0
+        seconds = min(wait, MAX_SECONDS) if wait > 0 else DEFAULT_SECONDS if until else 0
 
         async def perform() -> str:
             if chosen is None:
                 return self._listing()
             await chosen.wait(seconds, until, context.show)
             if stop:
-                await tasks.end([chosen.task])
+                await tasks.cancel_and_wait([chosen.task])
             return chosen.read_new_output()
 
         title = "List the commands in the background"
@@ -234,7 +234,7 @@ _BASH = spec(
     "that it starts outlives it. The middle of a long output is left out.",
     "command",
     command=("string", "A bash command."),
-    timeout=("number", f"Seconds: {DEFAULT_SECONDS} by default, {MOST_SECONDS} at most."),
+    timeout=("number", f"Seconds: {DEFAULT_SECONDS} by default, {MAX_SECONDS} at most."),
     background=(
         "boolean",
         "Leave it running, with no time-out, as for a server. Add no `&`. See `process`.",

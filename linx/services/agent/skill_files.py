@@ -11,7 +11,7 @@ from linx.domain.errors import BadInput
 from linx.ports.folders import Folders, up_to_repo_root
 from linx.protocols.prompt_files import PromptFile, read_prompt_file
 
-MOST_SKILLS = 200
+MAX_SKILLS = 200
 DESCRIPTION_LIMIT = 1024
 _IN_A_REPO = (".agents/skills", ".claude/skills")
 _FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
@@ -71,8 +71,8 @@ class SkillFinder:
             # Installers put one skill in every agent's folder.
             if known.content != skill.content:
                 self._leave_out(file, f"{known.file} has the same name. Rename one.")
-        elif len(self.skills) >= MOST_SKILLS:
-            self._leave_out(file.parent.parent, f"Only the first {MOST_SKILLS} skills are taken.")
+        elif len(self.skills) >= MAX_SKILLS:
+            self._leave_out(file.parent.parent, f"Only the first {MAX_SKILLS} skills are taken.")
         else:
             self.skills[skill.name] = skill
 

@@ -36,7 +36,7 @@ class Skills:
         finder.add_own(services.own_folders, services.skill_places)
         # So that a command in the sandbox can run their scripts.
         own = tuple(str(skill.file.parent) for skill in finder.skills.values())
-        context.host.environment.admit(Access(read=own))
+        context.host.environment.grant_access(Access(read=own))
         finder.add_from_repo(context.folders, context.root, context.may_show)
         self._skills = finder.skills
         return finder.problems
@@ -59,7 +59,7 @@ class Skills:
         services = context.services
         folders = services.own_folders if skill.is_own else context.folders
         files = services.own_files if skill.is_own else context.files
-        path = skill.file.parent / context.named(file) if file else skill.file
+        path = skill.file.parent / context.request_path(file) if file else skill.file
         path = PurePath(os.path.normpath(path))
         title = f"Read {file} of the skill {skill.name}" if file else f"Use the skill {skill.name}"
 

@@ -70,7 +70,7 @@ class ToolContext:
     def resolve(self, path: str) -> PurePath:
         return self.folders.resolve(path, PurePath(self.host.environment.workspace))
 
-    def named(self, path: str) -> str:
+    def request_path(self, path: str) -> str:
         """Return the path for a Request. Links stay in it, so that a deny rule on one holds."""
         if "\0" in path or not path:
             raise BadInput("That is not a path. Give one relative to the workspace.")

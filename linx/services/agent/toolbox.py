@@ -49,7 +49,7 @@ class RepeatDetector:
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
-        self._since_news: set[int] = set()
+        self._calls_since_progress: set[int] = set()
         self._stale_steps = 0
         self._step_is_stale = True
 
@@ -58,9 +58,9 @@ class RepeatDetector:
         key = hash((use.name, repr(sorted(use.arguments.items())), use.output, use.images))
         if key not in self._seen:
             self._seen.add(key)
-            self._since_news.clear()
-        self._step_is_stale &= key in self._since_news
-        self._since_news.add(key)
+            self._calls_since_progress.clear()
+        self._step_is_stale &= key in self._calls_since_progress
+        self._calls_since_progress.add(key)
         is_stuck = self._step_is_stale and self._stale_steps
         return f"{use.output}\n\n{_WARNING}".lstrip() if is_stuck else use.output
 

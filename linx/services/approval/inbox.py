@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.delivery.result import ClusterStatus
 from linx.domain.errors import LinxError, NotFound
@@ -115,7 +115,7 @@ class Inbox:
         return standing
 
     async def close(self) -> None:
-        await end([self._looking] if self._looking else [])
+        await cancel_and_wait([self._looking] if self._looking else [])
 
     async def _read_pending(self) -> list[InboxItem]:
         requests: list[Approval | Question] = [

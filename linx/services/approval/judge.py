@@ -42,15 +42,15 @@ class Judge:
     ) -> Judgement:
         """Accept, decline or cancel one request, or give no verdict."""
         if why := "it deletes files" if request.deletes else risk.needs_person(acts):
-            return Judgement(reason=risk.only_a_person(why))
-        case = judging.request_case(request, recent, advice)
-        return await self._judge(judging.WEIGH, case, judging.read_verdict)
+            return Judgement(reason=risk.needs_person_message(why))
+        case = judging.request_payload(request, recent, advice)
+        return await self._judge(judging.JUDGE_REQUEST_PROMPT, case, judging.read_verdict)
 
     async def answer(self, question: Question, *, recent: Sequence[Message] = ()) -> Judgement:
         """Answer an agent's question from what the conversation says, or give no content."""
         if judging.asks_for_secret(question):
             return Judgement(reason="A person must answer, as it asks for a secret.")
-        case = judging.question_case(question, recent)
+        case = judging.question_payload(question, recent)
         return await self._judge(
             judging.ANSWER, case, lambda reply: judging.read_answers(reply, question)
         )
@@ -59,7 +59,7 @@ class Judge:
         """Write the agent's next input from the whole branch, or raise LinxError."""
         if why := judging.reason_to_pause(recent):
             return NextInput(reason=why)
-        case = judging.conversation_case(recent)
+        case = judging.conversation_payload(recent)
         for _ in range(2):
             if written := judging.read_next_input(await self._ask_with_retries(case)):
                 return written
@@ -69,7 +69,7 @@ class Judge:
         self, system: str, case: str, read: Callable[[Mapping[str, Any]], Judgement]
     ) -> Judgement:
         if len(case) > judging.MAX_CASE:
-            return Judgement(reason=risk.only_a_person("it is too long to judge whole"))
+            return Judgement(reason=risk.needs_person_message("it is too long to judge whole"))
         try:
             return read(await self._ask(system, case, self._seconds))
         except LinxError as error:

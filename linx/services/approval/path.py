@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import attrs
 
 from linx._util.ids import new_id
-from linx._util.tasks import finished
+from linx._util.tasks import wait_shielded
 from linx.domain.approval import (
     Answer,
     Approval,
@@ -126,7 +126,7 @@ class ApprovalPath:
     async def approve(self, request: Request) -> Decision:
         """Decide a request, and record the decision. Cancelling this closes it as cancelled."""
         acts = self._acts(request)
-        decision, doubt = self._denial(acts), self._doubt(request, acts)
+        decision, doubt = self._denial(acts), self._why_person_required(request, acts)
         if not (decision or doubt):
             if risk.is_plain_read(acts, anywhere=bool(self._options.sandbox)):
                 return self._decision(Verdict.ACCEPT, Decider.RULE, "It only reads here.")
@@ -215,7 +215,7 @@ class ApprovalPath:
             return self._decision(Verdict.DECLINE, Decider.RULE, f"It is refused, as {why}.")
         return None
 
-    def _doubt(self, request: Request, acts: Acts) -> str | None:
+    def _why_person_required(self, request: Request, acts: Acts) -> str | None:
         """Return why no rule, no grant and no model may allow the request, if that is so."""
         if acts.in_home:
             return risk.IN_HOME
@@ -290,14 +290,14 @@ class ApprovalPath:
 
         # A task of its own, so that a cancelled caller cannot leave the record half written.
         ending = asyncio.create_task(settle_and_conclude())
-        await finished(ending, elsewhere.cancel)
+        await wait_shielded(ending, elsewhere.cancel)
         return ending.result()
 
     async def _decide_here(self, approval: Approval, acts: Acts, doubt: str | None) -> Approval:
         """Ask the Secretary, unless only a person may decide, and then a person."""
         callback, boundary = self._options.on_approval, self._options.boundary
         if why := doubt or (boundary and boundary.objection(acts)):
-            reason = risk.only_a_person(why)
+            reason = risk.needs_person_message(why)
             if self._auto:
                 self._leave_to_person(approval.id, reason)
             return await self._ask_person(approval, callback, reason)

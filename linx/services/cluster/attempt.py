@@ -10,23 +10,23 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Decision
 from linx.domain.cluster import (
     AttemptReport,
+    ChainEntry,
     CommandKind,
     Dispatch,
-    Entry,
     Job,
     JobCommand,
-    Output,
+    JobOutput,
     attempt_ref,
 )
 from linx.domain.delivery.events import RunEvent, TaskParked, WaitEnded, WaitStarted
 from linx.domain.delivery.evidence import Fault
 from linx.domain.delivery.result import Limit
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import ChangeKind, Snapshot, name_some
+from linx.domain.delivery.tree import ChangeKind, Snapshot, short_list
 from linx.domain.delivery.work import WorkOrder, WorkResult
 from linx.domain.errors import LinxError, NotFound
 from linx.domain.record import Record
@@ -40,11 +40,11 @@ from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.driver import RunServices, agent_runner, work_parts
 from linx.services.delivery.executor import Executor
 from linx.services.delivery.hooks import CommitHooks
-from linx.services.delivery.run import Controls, Run
-from linx.services.delivery.worktrees import InWorktree
+from linx.services.delivery.run import Run, RunContext
+from linx.services.delivery.worktrees import WorktreeFolder
 
 # An attempt that so many workers have taken up may well be what ends them.
-MOST_TAKERS = 10
+MAX_TAKERS = 10
 # How long an attempt that is cut off tries to push the work so far.
 _PARTING_SECONDS = 20
 
@@ -76,7 +76,7 @@ class AttemptJob:
         self._decided: dict[str, Decision] = {}
         self._waits_for_engine = asyncio.Event()
         self._agents: AgentRunner | None = None
-        self._controls: Controls | None = None
+        self._run_context: RunContext | None = None
         # Whether it left the slot as the next attempt needs it.
         self.tidy = False
 
@@ -127,7 +127,7 @@ class AttemptJob:
     async def _run_to_its_end(self, earlier: Sequence[AttemptReport]) -> None:
         machine, job = self._worker.machine, self._assignment.job
         run = Run(
-            lambda controls: controls.until_halted(self._work(controls, earlier)),
+            lambda run_context: run_context.until_halted(self._work(run_context, earlier)),
             machine.approvals,
             machine.clock,
             machine.secrets,
@@ -139,7 +139,7 @@ class AttemptJob:
                 [working, idle, self._chain.task], return_when=asyncio.FIRST_COMPLETED
             )
         except asyncio.CancelledError:
-            await end([working])
+            await cancel_and_wait([working])
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._chain.save(), _PARTING_SECONDS)
             if self._assignment.withdrawn:
@@ -147,7 +147,7 @@ class AttemptJob:
             raise
         finally:
             idle.cancel()
-        await end([working])
+        await cancel_and_wait([working])
         if not working.cancelled() and (error := working.exception()):
             failure = write_failure(self._worker.as_linx_error(error))
             self._report = attrs.evolve(self._report, failure=failure)
@@ -160,29 +160,31 @@ class AttemptJob:
         await self._worker.draining.wait()
         await self._waits_for_engine.wait()
 
-    async def _work(self, controls: Controls, earlier: Sequence[AttemptReport]) -> None:
+    async def _work(self, run_context: RunContext, earlier: Sequence[AttemptReport]) -> None:
         takers = sum(bool(report.taken_by) for report in earlier)
-        if takers >= MOST_TAKERS:
+        if takers >= MAX_TAKERS:
             raise LinxError(
                 f"{takers} workers were lost at work on {self._task_id}. Look at their logs."
             )
         order = self._order(self._dispatch, earlier)
         services = attrs.evolve(self._checkout.loop.services, store=self._store)
-        controls.heard_steers[self._task_id] += self._dispatch.heard
-        controls.waiting_steers[self._task_id] += self._dispatch.waiting
-        controls.subscribe(self._on_event)
-        alerts = RunAlerts(services.alerts, order.spec, controls, recorded=True)
-        agents = await agent_runner(services, controls, order.spec, alerts=alerts)
-        self._agents, self._controls = agents, controls
+        run_context.heard_steers[self._task_id] += self._dispatch.heard
+        run_context.waiting_steers[self._task_id] += self._dispatch.waiting
+        run_context.subscribe(self._on_event)
+        alerts = RunAlerts(services.alerts, order.spec, run_context, recorded=True)
+        agents = await agent_runner(services, run_context, order.spec, alerts=alerts)
+        self._agents, self._run_context = agents, run_context
         agents.folder_env, agents.decided = self._slot.folder_env, self._decided
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
-            stack.push_async_callback(end, [asyncio.create_task(self._handle_commands(controls))])
+            stack.push_async_callback(
+                cancel_and_wait, [asyncio.create_task(self._handle_commands(run_context))]
+            )
             workspace, checks, dependencies, worktrees = await work_parts(
-                services, controls, order.spec, agents
+                services, run_context, order.spec, agents
             )
             dependencies.set_up_for = self._slot.set_up_for
-            await stack.enter_async_context(workspace.watching(controls, None))
+            await stack.enter_async_context(workspace.watching(run_context, None))
             await dependencies.survey((*order.task.checks, *order.gate_commands))
             folder = await stack.enter_async_context(
                 worktrees.acquire(order.task, files=order.base)
@@ -204,7 +206,7 @@ class AttemptJob:
             order = attrs.evolve(order, interrupted=order.files != order.base)
         return attrs.evolve(order, spec=spec)
 
-    async def _execute(self, order: WorkOrder, executor: Executor, folder: InWorktree) -> None:
+    async def _execute(self, order: WorkOrder, executor: Executor, folder: WorktreeFolder) -> None:
         """Take the order through each step that it still needs, and report after each."""
         result = WorkResult(base=order.base, files=order.files, attempt=order.attempt)
         try:
@@ -231,12 +233,12 @@ class AttemptJob:
         await self._send(order, result, folder, judged=True)
 
     async def _send(
-        self, order: WorkOrder, result: WorkResult, folder: InWorktree, *, judged: bool = False
+        self, order: WorkOrder, result: WorkResult, folder: WorktreeFolder, *, judged: bool = False
     ) -> WorkResult:
         """Put a result in the next report, without any file that holds a key of this machine."""
         if leaks := await self._with_keys(order.files, result.files, folder):
             files = await folder.tree.overlay(result.files, order.files, leaks)
-            detail = f"A key was written into {name_some(leaks)}, so those changes were dropped."
+            detail = f"A key was written into {short_list(leaks)}, so those changes were dropped."
             attempt = attrs.evolve(result.attempt, files=files)
             if attempt.session_id:
                 attempt = attrs.evolve(attempt, fault=Fault.WOULD_NOT_LAND, detail=detail)
@@ -247,7 +249,7 @@ class AttemptJob:
         return result
 
     async def _with_keys(
-        self, before: Snapshot, after: Snapshot, folder: InWorktree
+        self, before: Snapshot, after: Snapshot, folder: WorktreeFolder
     ) -> tuple[str, ...]:
         """Return the files to which the work has added a key of this machine."""
 
@@ -267,14 +269,14 @@ class AttemptJob:
             leaks, unread = leaks | found, unread - found
         return tuple(sorted(leaks))
 
-    async def _handle_commands(self, controls: Controls) -> None:
+    async def _handle_commands(self, run_context: RunContext) -> None:
         """Carry out what the run's lead passes on."""
         async for command in self._assignment.commands():
             if command.kind is CommandKind.RETRY_NOW:
-                controls.retry.set()
+                run_context.retry.set()
             elif command.instruction:
-                controls.waiting_steers[self._task_id].append(command.instruction.text)
-                controls.steer_added.send(self._task_id)
+                run_context.waiting_steers[self._task_id].append(command.instruction.text)
+                run_context.steer_added.send(self._task_id)
             elif command.request_id in self._output.requests:
                 with contextlib.suppress(NotFound):
                     await settle(self._worker.machine, command)
@@ -307,11 +309,11 @@ class AttemptJob:
             seconds=used.seconds,
             calls=calls,
         )
-        if report == AttemptReport() and output == Output():
+        if report == AttemptReport() and output == JobOutput():
             return None
         report = attrs.evolve(
             report,
-            heard=tuple(self._controls.heard_steers[self._task_id]) if self._controls else (),
+            heard=tuple(self._run_context.heard_steers[self._task_id]) if self._run_context else (),
             limits=tuple(await self._store.list(Limit)),
             decided=dict(self._decided),
         )
@@ -346,6 +348,6 @@ def _after(order: WorkOrder, result: WorkResult) -> WorkOrder:
 
 async def _entry_at(
     remote: RunRemote, commit: str, paths: Mapping[str, str] | None = None
-) -> Entry:
+) -> ChainEntry:
     ((_, text),) = await remote.read(commit, ENTRY, after=f"{commit}^")
-    return decode(text, Entry, paths)
+    return decode(text, ChainEntry, paths)

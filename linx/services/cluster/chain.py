@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Audit, Decider, Question, Verdict
-from linx.domain.cluster import ClusterUnavailable, Output
+from linx.domain.cluster import ClusterUnavailable, JobOutput
 from linx.domain.delivery.events import (
     Phase,
     RunEvent,
@@ -39,7 +39,7 @@ _Delta = AssistantDelta | ThoughtDelta
 
 # What nobody waits for is pushed this often.
 _PUSH_SECONDS = 3
-_LONGEST_PAUSE = 10
+_MAX_PAUSE = 10
 _WORKER_LEFT = "Its worker left the run."
 
 
@@ -53,7 +53,7 @@ async def with_retries(worker: WorkerServices, call: Callable[[], Awaitable[T]])
             if not told:
                 worker.say("serving.retrying", cause=error)
             await worker.machine.clock.sleep(pause)
-            pause, told = min(pause * 2, _LONGEST_PAUSE), True
+            pause, told = min(pause * 2, _MAX_PAUSE), True
 
 
 @attrs.frozen
@@ -86,7 +86,7 @@ class ChainWriter:
         try:
             yield
         finally:
-            await end([self.task])
+            await cancel_and_wait([self.task])
 
     def request_flush(self) -> None:
         self._due.set()
@@ -130,7 +130,7 @@ class OpenWaits:
     requests: dict[str, Approval | Question] = attrs.field(factory=dict)
     _waits: set[str] = attrs.field(factory=set)
 
-    def on_output(self, output: Output) -> None:
+    def on_output(self, output: JobOutput) -> None:
         for record in output.records:
             if isinstance(record, Approval | Question):
                 self.requests.pop(record.id, None)
@@ -141,7 +141,7 @@ class OpenWaits:
             elif isinstance(event, WaitEnded):
                 self._waits.discard(event.engine)
 
-    def closing(self, now: datetime) -> Output:
+    def closing_events(self, now: datetime) -> JobOutput:
         """Return what ends them all for those who follow the run, once that worker has left."""
         closed = [each.closed(Decider.NOBODY, now, _WORKER_LEFT) for each in self.requests.values()]
         events: list[RunEvent] = [WaitEnded(at=now, engine=engine) for engine in self._waits]
@@ -151,7 +151,7 @@ class OpenWaits:
                 WorkerEvent(at=now, task_id=id, phase=Phase.TASK, session_id="", event=event),
                 TaskParked(at=now, task_id=id, parked=False),
             ]
-        return Output(events=tuple(events), records=tuple(closed))
+        return JobOutput(events=tuple(events), records=tuple(closed))
 
 
 class OutputCollector:
@@ -169,12 +169,12 @@ class OutputCollector:
 
     def add(self, event: RunEvent, *, here: bool = True) -> None:
         """Add an event. One that did not happen `here` has its records added by `add_records`."""
-        if self._events and (both := _as_one(self._events[-1], event)):
+        if self._events and (both := _merge_events(self._events[-1], event)):
             self._events[-1] = both
         else:
             self._events.append(event)
         if here and isinstance(event, WaitStarted | WaitEnded):
-            self.open_waits.on_output(Output(events=(event,)))
+            self.open_waits.on_output(JobOutput(events=(event,)))
         elif here and isinstance(event, WorkerEvent):
             self._sessions |= {event.session_id} - {""}
             if id := request_id(event.event):
@@ -184,7 +184,7 @@ class OutputCollector:
     def add_records(self, records: Collection[Record]) -> None:
         self._records += records
 
-    async def take(self) -> Output:
+    async def take(self) -> JobOutput:
         """Return what is new. A Session comes whole, once it is closed."""
         store, events, records = self._store, self._events, self._records
         changed, self._events, self._records = self._changed_requests, [], []
@@ -192,7 +192,7 @@ class OutputCollector:
         for id in changed:
             if request := await store.get(Approval, id) or await store.get(Question, id):
                 records.append(request)
-                self.open_waits.on_output(Output(records=(self._secrets.mask_all(request),)))
+                self.open_waits.on_output(JobOutput(records=(self._secrets.mask_all(request),)))
         for id in list(self._sessions):
             session = await store.get(SessionRecord, id)
             if session and session.status is not SessionStatus.ACTIVE:
@@ -200,10 +200,10 @@ class OutputCollector:
                 records += filter(None, [session, await store.get(ThreadRecord, id)])
                 for cls in (Message, Approval, Question, Audit):
                     records += await store.list(cls, thread_id=id)
-        return Output(events=tuple(events), records=tuple(records))
+        return JobOutput(events=tuple(events), records=tuple(records))
 
 
-def _as_one(earlier: RunEvent, later: RunEvent) -> RunEvent | None:
+def _merge_events(earlier: RunEvent, later: RunEvent) -> RunEvent | None:
     """Return one event that says as much as two in a row. An agent sends one for each token."""
     if not (isinstance(earlier, WorkerEvent) and isinstance(later, WorkerEvent)):
         return None

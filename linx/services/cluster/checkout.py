@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import attrs
 
-from linx.domain.cluster import FORMAT, Entry, Handover, WorkerInfo
+from linx.domain.cluster import FORMAT, ChainEntry, Handover, WorkerInfo
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.tree import Snapshot
 from linx.domain.errors import LinxError
@@ -74,7 +74,7 @@ class RunCheckout:
         worker: WorkerServices,
         folder: WorkFolder,
         handover: Handover,
-        entry: Entry,
+        entry: ChainEntry,
         **services: Any,
     ) -> Self:
         """Check a run out as it was at an entry, which the folder has fetched."""
@@ -84,7 +84,7 @@ class RunCheckout:
         loop, plan = worker.new_loop(folder.home, **services), handover.plan
         docs = decode(encode(plan.doc_paths, paths), tuple[str, ...])
         options = attrs.evolve(plan.options, required_docs=())
-        root = (await loop.branches.place(paths[handover.project], docs, options)).root
+        root = (await loop.branches.prepare_location(paths[handover.project], docs, options)).root
         loop.setup.folders.assign_id(root, handover.repo_id)
         return cls(
             loop=loop,

@@ -9,7 +9,7 @@ from typing import Protocol
 import attrs
 
 from linx._util.ids import new_id, short_id
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Question
 from linx.domain.cluster import (
     AttemptReport,
@@ -17,9 +17,9 @@ from linx.domain.cluster import (
     Dispatch,
     Job,
     JobCommand,
+    JobOutput,
     JobState,
     JobStatus,
-    Output,
     attempt_ref,
     with_budget_left,
 )
@@ -33,7 +33,7 @@ from linx.services.cluster.chain import OpenWaits, with_retries
 from linx.services.cluster.checkout import RunCheckout, WorkerServices
 from linx.services.cluster.link import OUTPUT, REPORT
 from linx.services.delivery.agent_runner import AgentRunner, Tally
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 _LOOK_SECONDS = 1
 # How long an attempt that is withdrawn has to report the work so far.
@@ -43,7 +43,7 @@ _PARTING_SECONDS = 30
 class RunChain(Protocol):
     """The run's chain, as its lead writes it."""
 
-    # By the id of a Delivery, the attempt that is out, and how far its Output is passed on.
+    # By the id of a Delivery, the attempt that is out, and how far its JobOutput is passed on.
     @property
     def dispatched(self) -> Mapping[str, Dispatch]: ...
 
@@ -51,7 +51,7 @@ class RunChain(Protocol):
     def read(self) -> Mapping[str, str]: ...
 
     @property
-    def is_left(self) -> bool:
+    def has_lost_lead(self) -> bool:
         """Whether this worker no longer leads. The run's attempts then go on for the next."""
 
     async def save(self) -> None:
@@ -60,11 +60,11 @@ class RunChain(Protocol):
     async def publish_dispatch(self, dispatch: Dispatch) -> str:
         """Put a Dispatch on the remote, and return the commit at which its chain begins."""
 
-    def take_back(self, delivery_id: str) -> None:
+    def end_dispatch(self, delivery_id: str) -> None:
         """Note that a Delivery's attempt is over, and is not to be joined again."""
 
-    def pass_on(self, delivery_id: str, commit: str, output: Output) -> None:
-        """Add an attempt's Output to the run, with its events sent to the run's subscribers."""
+    def forward_output(self, delivery_id: str, commit: str, output: JobOutput) -> None:
+        """Add an attempt's JobOutput to the run, with its events sent to the run's subscribers."""
 
 
 @attrs.define(kw_only=True)
@@ -73,7 +73,7 @@ class _DispatchedAttempt:
 
     dispatch: Dispatch
     commit: str = ""
-    # An earlier lead has passed the Output on up to this commit.
+    # An earlier lead has passed the JobOutput on up to this commit.
     passed_on: str = ""
     result: WorkResult | None = None
     judged: bool = False
@@ -100,7 +100,7 @@ class Dispatcher:
     _job: Job
     _checkout: RunCheckout
     _chain: RunChain
-    _controls: Controls
+    _run_context: RunContext
     _agents: AgentRunner
     # By Task.
     _attempts: dict[str, _DispatchedAttempt] = attrs.field(factory=dict, init=False)
@@ -108,19 +108,19 @@ class Dispatcher:
     requests: dict[str, Approval | Question] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._controls.steer_added.add(self._steer)
+        self._run_context.steer_added.add(self._steer)
 
     async def attempt(
         self, order: WorkOrder, keep: Callable[[WorkResult], Awaitable[None]]
     ) -> WorkResult:
         while True:
-            attempt = self._attempts[order.task.id] = self._to_join(order) or self._to_dispatch(
+            attempt = self._attempts[order.task.id] = self._existing_attempt(
                 order
-            )
+            ) or self._to_dispatch(order)
             try:
                 await self._follow(attempt)
             except asyncio.CancelledError:
-                if not self._chain.is_left:
+                if not self._chain.has_lost_lead:
                     await self._withdraw(attempt)
                 raise
             finally:
@@ -142,7 +142,7 @@ class Dispatcher:
             if not command.request_id or command.request_id in attempt.open_waits.requests:
                 attempt.outbox.put_nowait(command)
 
-    def _to_join(self, order: WorkOrder) -> _DispatchedAttempt | None:
+    def _existing_attempt(self, order: WorkOrder) -> _DispatchedAttempt | None:
         """Return the attempt if an earlier lead of the run has given it out already."""
         id = order.delivery_id or ""
         earlier = self._chain.dispatched.get(id)
@@ -160,8 +160,8 @@ class Dispatcher:
         dispatch = Dispatch(
             job_id=f"{self._job.run_id}/{short_id()}",
             order=attrs.evolve(order, spec=attrs.evolve(order.spec, options=left)),
-            heard=tuple(self._controls.heard_steers[id]),
-            waiting=tuple(self._controls.waiting_steers[id]),
+            heard=tuple(self._run_context.heard_steers[id]),
+            waiting=tuple(self._run_context.waiting_steers[id]),
             decided=dict(agents.decided),
         )
         return _DispatchedAttempt(dispatch=dispatch)
@@ -182,7 +182,7 @@ class Dispatcher:
         try:
             await self._until_ended(attempt, id)
         finally:
-            await end([sending])
+            await cancel_and_wait([sending])
 
     def _job_of(self, attempt: _DispatchedAttempt) -> Job:
         spec, task = attempt.order.spec, attempt.order.task
@@ -212,7 +212,7 @@ class Dispatcher:
                 if status.state in (JobState.DONE, JobState.FAILED):
                     return
         finally:
-            await end([ended])
+            await cancel_and_wait([ended])
 
     async def _withdraw(self, attempt: _DispatchedAttempt) -> None:
         jobs, id = self._worker.link.jobs, attempt.dispatch.job_id
@@ -233,12 +233,12 @@ class Dispatcher:
         outputs = dict(await remote.read(commit, OUTPUT, after=after))
         is_new = attempt.passed_on not in outputs
         for each, text in reports:
-            report, output = decode(text, AttemptReport), decode(outputs[each], Output, paths)
-            closing = self._close_what_waits(attempt) if report.taken_by else Output()
+            report, output = decode(text, AttemptReport), decode(outputs[each], JobOutput, paths)
+            closing = self._closing_events(attempt) if report.taken_by else JobOutput()
             self._apply(attempt, report, output)
             if is_new:
-                self._chain.pass_on(attempt.delivery_id, each, closing)
-                self._chain.pass_on(attempt.delivery_id, each, output)
+                self._chain.forward_output(attempt.delivery_id, each, closing)
+                self._chain.forward_output(attempt.delivery_id, each, output)
                 self._agents.total.add(_used(report))
             attempt.commit, is_new = each, is_new or each == attempt.passed_on
         if not (attempt.judged or attempt.failure):
@@ -246,9 +246,9 @@ class Dispatcher:
             try:
                 self._agents.check_budget()
             except Stopped as stop:
-                self._controls.halt(stop)
+                self._run_context.halt(stop)
 
-    def _apply(self, attempt: _DispatchedAttempt, report: AttemptReport, output: Output) -> None:
+    def _apply(self, attempt: _DispatchedAttempt, report: AttemptReport, output: JobOutput) -> None:
         attempt.result = report.result or attempt.result
         attempt.judged = report.judged or attempt.judged
         attempt.failure = read_failure(report.failure) if report.failure else attempt.failure
@@ -262,33 +262,35 @@ class Dispatcher:
 
     def _record_usage(self, attempt: _DispatchedAttempt) -> None:
         """Count what an attempt that is over has used and heard."""
-        id, controls = attempt.order.task.id, self._controls
+        id, run_context = attempt.order.task.id, self._run_context
         del self._attempts[id]
-        if self._chain.is_left:
+        if self._chain.has_lost_lead:
             return
-        self._chain.pass_on(attempt.delivery_id, attempt.commit, self._close_what_waits(attempt))
+        self._chain.forward_output(
+            attempt.delivery_id, attempt.commit, self._closing_events(attempt)
+        )
         self._agents.tally_of(id).add(attempt.used)
         for text in attempt.heard[len(attempt.dispatch.heard) :]:
-            if text in controls.waiting_steers[id]:
-                controls.waiting_steers[id].remove(text)
-                controls.heard_steers[id].append(text)
+            if text in run_context.waiting_steers[id]:
+                run_context.waiting_steers[id].remove(text)
+                run_context.heard_steers[id].append(text)
         # One that was judged stays on record until it has landed, so that no lead repeats it.
         if attempt.failure or not attempt.judged:
-            self._chain.take_back(attempt.delivery_id)
+            self._chain.end_dispatch(attempt.delivery_id)
 
-    def _close_what_waits(self, attempt: _DispatchedAttempt) -> Output:
+    def _closing_events(self, attempt: _DispatchedAttempt) -> JobOutput:
         """Return the end of each request and wait that a worker left open."""
-        closing = attempt.open_waits.closing(self._worker.machine.clock.now())
+        closing = attempt.open_waits.closing_events(self._worker.machine.clock.now())
         self._note_requests(attempt, closing)
         return closing
 
-    def _note_requests(self, attempt: _DispatchedAttempt, output: Output) -> None:
+    def _note_requests(self, attempt: _DispatchedAttempt, output: JobOutput) -> None:
         attempt.open_waits.on_output(output)
         self.requests |= {r.id: r for r in output.records if isinstance(r, Approval | Question)}
 
     def _steer(self, task_id: str) -> None:
         if attempt := self._attempts.get(task_id):
-            text = self._controls.waiting_steers[task_id][-1]
+            text = self._run_context.waiting_steers[task_id][-1]
             steer = Instruction(action=TaskAction.STEER, task_id=task_id, text=text)
             attempt.outbox.put_nowait(
                 JobCommand(id=new_id(), kind=CommandKind.INSTRUCT, instruction=steer)

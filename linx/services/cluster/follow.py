@@ -10,7 +10,7 @@ import attrs
 
 from linx._util.ids import new_id
 from linx._util.subscribers import Subscribers
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.cluster import CommandKind, HandedRun, JobCommand
 from linx.domain.delivery.events import ClusterChanged, LoopEvent, WorkerEvent
@@ -24,7 +24,7 @@ from linx.services.cluster.link import ClusterLink
 from linx.services.cluster.mirror import POLL_SECONDS, RunMirror, status_changed
 from linx.services.delivery.driver import RunServices
 
-Asked = TypeVar("Asked", Approval, Question)
+RequestT = TypeVar("RequestT", Approval, Question)
 
 # How often each cluster's remote is asked for other machines' runs.
 _SEARCH_SECONDS = 10
@@ -50,8 +50,8 @@ class ClusterRuns:
     async def catch_up(self, handed: HandedRun) -> None:
         await self._of(handed).catch_up()
 
-    async def leave(self, handed: HandedRun) -> None:
-        await self._of(handed).leave()
+    async def abandon(self, handed: HandedRun) -> None:
+        await self._of(handed).abandon()
 
     async def close(self) -> None:
         for mirror in list(self._runs.values()):
@@ -63,16 +63,16 @@ class ClusterRuns:
         if not (self._is_kept_up and mirror.state.record):
             await mirror.refresh()
 
-    def connect(self, run_id: str) -> AbstractAsyncContextManager["ClusterRun"]:
+    def connect(self, run_id: str) -> AbstractAsyncContextManager["RemoteRunHandle"]:
         return self._connect(run_id, replay=True)
 
-    def join(self, run_id: str) -> AbstractAsyncContextManager["ClusterRun"]:
+    def join(self, run_id: str) -> AbstractAsyncContextManager["RemoteRunHandle"]:
         return self._connect(run_id, replay=False)
 
     async def instruct(self, handed: HandedRun, instruction: Instruction) -> Receipt:
         mirror = self._of(handed)
         with contextlib.suppress(RunOver):
-            return await ClusterRun(mirror, self._services, replay=False).instruct(instruction)
+            return await RemoteRunHandle(mirror, self._services, replay=False).instruct(instruction)
         command = f"linx --resume {handed.session_id}" if handed.session_id else "linx loop pull"
         raise BadInput(
             f"The run on the cluster {handed.cluster} has ended. "
@@ -80,11 +80,13 @@ class ClusterRuns:
         )
 
     @contextlib.asynccontextmanager
-    async def _connect(self, run_id: str, *, replay: bool) -> AsyncIterator["ClusterRun"]:
+    async def _connect(self, run_id: str, *, replay: bool) -> AsyncIterator["RemoteRunHandle"]:
         handed = await self._services.store.get(HandedRun, run_id)
         if (mirror := self._of(handed) if handed else self._runs.get(run_id)) is None:
             raise NotFound(f"No cluster in config.toml has the run {run_id}. Add its cluster.")
-        async with contextlib.aclosing(ClusterRun(mirror, self._services, replay=replay)) as run:
+        async with contextlib.aclosing(
+            RemoteRunHandle(mirror, self._services, replay=replay)
+        ) as run:
             yield run
 
     def _of(self, handed: HandedRun) -> RunMirror:
@@ -121,7 +123,7 @@ class ClusterRuns:
         self._is_kept_up = True
         try:
             while True:
-                with self._noticing():
+                with self._warning_once():
                     for handed in await self._services.store.recent(HandedRun, status="away"):
                         self._of(handed)
                 for mirror in self._runs.values():
@@ -130,11 +132,11 @@ class ClusterRuns:
                 await self._services.clock.sleep(POLL_SECONDS)
         finally:
             self._is_kept_up = False
-            await end(tasks.values())
+            await cancel_and_wait(tasks.values())
 
     async def _poll_mirror(self, mirror: RunMirror) -> None:
         while not mirror.state.ended and self._runs[mirror.run_id] is mirror:
-            with self._noticing():
+            with self._warning_once():
                 await mirror.refresh()
             await self._services.clock.sleep(POLL_SECONDS)
 
@@ -167,7 +169,7 @@ class ClusterRuns:
                 await asyncio.wait_for(self._search_now.wait(), _SEARCH_SECONDS)
 
     @contextlib.contextmanager
-    def _noticing(self) -> Iterator[None]:
+    def _warning_once(self) -> Iterator[None]:
         """Tell of a failure once, and go on: the next round may work."""
         try:
             yield
@@ -176,7 +178,7 @@ class ClusterRuns:
                 self._told.add(cause)
                 self._notice(f"A run on a cluster cannot be followed now. {cause}")
 
-    def out_of_reach(self) -> list[str]:
+    def unreachable_clusters(self) -> list[str]:
         """Return the clusters that have a run under way, and cannot be reached."""
         going = (mirror for mirror in self._runs.values() if not mirror.state.ended)
         return sorted({m.cluster for m in going if m.status.state is ClusterState.UNREACHABLE})
@@ -211,7 +213,7 @@ class ClusterRuns:
         return self._runs[self.requests()[request_id][1].run_id]
 
 
-class ClusterRun:
+class RemoteRunHandle:
     """A run on a cluster, to one who watches it. It is `Steered` and `SupportsInstructions`."""
 
     def __init__(self, mirror: RunMirror, services: RunServices, *, replay: bool) -> None:
@@ -255,7 +257,7 @@ class ClusterRun:
             # Whoever did not wait for the result has not seen them go out, or fail.
             await asyncio.gather(*(() if self._following else sending))
         finally:
-            await end([*sending, *filter(None, [self._following])])
+            await cancel_and_wait([*sending, *filter(None, [self._following])])
 
     async def _unless_over(self, sending: Coroutine[Any, Any, object]) -> None:
         with contextlib.suppress(RunOver):
@@ -324,7 +326,7 @@ def _answer(id: str, content: Mapping[str, Any] | None) -> JobCommand:
     return JobCommand(id=new_id(), kind=CommandKind.ANSWER, request_id=id, content=given)
 
 
-async def _settle(mirror: RunMirror, cls: type[Asked], command: JobCommand) -> Asked:
+async def _settle(mirror: RunMirror, cls: type[RequestT], command: JobCommand) -> RequestT:
     """Have the worker that asks settle a request, and return the outcome that stands."""
     standing = mirror.state.requests.get(command.request_id)
     if not isinstance(standing, cls) or standing.status == "pending":

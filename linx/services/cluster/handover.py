@@ -16,8 +16,8 @@ import attrs
 from linx._util.ids import short_id
 from linx._util.timestamps import file_stamp
 from linx.domain.cluster import (
+    ChainEntry,
     ClusterUnavailable,
-    Entry,
     HandedRun,
     Handover,
     WorkerInfo,
@@ -31,7 +31,7 @@ from linx.domain.delivery.result import Ending, NoRun
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.spending import AgentCall
 from linx.domain.delivery.steering import holds_folder
-from linx.domain.delivery.tree import DOCS_COPY, Head, Snapshot, name_some
+from linx.domain.delivery.tree import DOCS_COPY, Head, Snapshot, short_list
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput, LinxError, NotFound
 from linx.domain.loop.discovery import Docs
@@ -43,19 +43,19 @@ from linx.ports.folders import Folders
 from linx.ports.tree import Repository
 from linx.protocols.cluster import encode
 from linx.services.cluster.link import ClusterLink
-from linx.services.delivery.attention import Attention
+from linx.services.delivery.attention import AttentionReader
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.loop import Loop
 from linx.services.loop.repos import Folder
 from linx.services.loop.scopes import LoopScopes
-from linx.services.loop.set_aside import ActivityLog, SetAside
+from linx.services.loop.set_aside import ActivityLog, RunShelver
 
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^/@:]*):[^/@]*@|(?<=https://)[^/@]*@")
 
 
 @attrs.frozen(kw_only=True)
 class _Packed:
-    """A Parcel, with the things themselves."""
+    """A Parcel with the snapshot, the HEAD and the docs' texts to send."""
 
     parcel: Parcel
     files: Snapshot
@@ -64,7 +64,7 @@ class _Packed:
 
 
 @attrs.define(kw_only=True)
-class Handovers:
+class RunHandoffs:
     """Hands the loop's plans and runs to clusters."""
 
     _loop: Loop
@@ -72,7 +72,7 @@ class Handovers:
     _user_files: Folders
     # Loads the user's keys, so that a file that holds one is found.
     _learn_secrets: Callable[[], Awaitable[object]]
-    # By commit, what `Contents.search` found in its history.
+    # By commit, what `RepoInspector.search` found in its history.
     _histories: dict[str, tuple[set[str], set[str]]] = attrs.field(factory=dict, init=False)
 
     async def check(self, repo: Folder, to: Destination) -> None:
@@ -105,7 +105,7 @@ class Handovers:
             packed = await self._pack_plan(plan, to)
             return await self._send(plan, to, packed, repo_id or plan.scope, (), session_id)
         with loop.services.runs.store.lock(plan.repo):
-            await loop.repos.require_here(plan.repo)
+            await loop.repos.require_not_on_cluster(plan.repo)
             packed = await self._pack_plan(plan, to)
             store, lines = await self._confirm(plan)
             for line in lines:
@@ -115,7 +115,7 @@ class Handovers:
             return await self._send(plan, to, packed, store.repo_id, await self._records(store))
 
     async def pack_run(self, repo: Folder, to: Destination) -> Parcel:
-        """Return what `handoff` would send, or raise why it would not. The run is not disturbed."""
+        """Return what `hand_over_running` would send, or raise why not. The run goes on."""
         root = await self._loop.repos.locate(repo)
         terms = await self._terms(root)
         await self.check(root, to)
@@ -125,7 +125,7 @@ class Handovers:
         commands = [*(check for task in backlog for check in task.checks), *gate.commands]
         return (await self._pack(root, terms.engine, terms.options, docs, commands, to)).parcel
 
-    async def handoff(
+    async def hand_over_running(
         self, repo: Folder, to: Destination, *, notice: Callable[[str], None] = lambda line: None
     ) -> HandedRun:
         """Stop the repo's run here, and have the cluster go on with it on the same terms."""
@@ -146,7 +146,7 @@ class Handovers:
                 raise BadInput("Its docs have changed, so there is a new plan to confirm.")
             return await self.hand_over(plan, to, notice=notice)
         except LinxError as error:
-            if await loop.repos.away(root):
+            if await loop.repos.run_on_cluster(root):
                 raise
             raise LinxError(
                 f"{error}\nThe run is stopped here, with its work kept. Go on with its own "
@@ -167,7 +167,7 @@ class Handovers:
             with contextlib.suppress(NotFound):
                 if len(await link.read(handed.project, handed.id, output=False)) > 1:
                     return False
-        await self._loop.repos.remote_runs().leave(handed)
+        await self._loop.repos.remote_runs().abandon(handed)
         await self._loop.services.store.delete(handed)
         await link.remote(handed.project).delete([log_ref(handed.id)])
         return True
@@ -175,7 +175,7 @@ class Handovers:
     async def clear_interrupted_handover(self, repo: Folder) -> None:
         """Free a repo's loop from a hand-over that was cut off, if it had one."""
         root = await self._loop.repos.locate(repo)
-        if handed := await self._loop.repos.away(root):
+        if handed := await self._loop.repos.run_on_cluster(root):
             with self._loop.services.runs.store.lock(root):
                 await self.forget_if_never_begun(handed)
 
@@ -204,13 +204,13 @@ class Handovers:
         contents, branch = repository.contents, repository.as_branch
         await self._learn_secrets()
         head = await repository.head()
-        present = await (branch.follow() if branch else repository.snapshot())
+        present = await (branch.sync_to_tip() if branch else repository.snapshot())
         paths = await contents.paths(present)
         secrets = _secrets_among(paths, to)
         if filtered := await contents.filtered(paths):
             raise BadInput(
-                f"git stores {name_some(tuple(filtered))} through a filter, such as git-crypt's or "
-                "LFS's, and the cluster would get them as they are in your folder. "
+                f"git stores {short_list(tuple(filtered))} through a filter, such as git-crypt's "
+                "or LFS's, and the cluster would get them as they are in your folder. "
                 "Run this repo on this machine."
             )
         files = await repository.overlay(present, "", secrets)
@@ -296,15 +296,15 @@ class Handovers:
         }
         if secrets := _secrets_among(named.values(), to):
             raise BadInput(
-                f"The doc {name_some(secrets)} is named like a secrets file, and none leaves this "
+                f"The doc {short_list(secrets)} is named like a secrets file, and none leaves this "
                 "machine. Rename it, or name it with --not-secret."
             )
         lacking = {path: name for path, name in named.items() if path not in files}
         inside = [name for name in lacking.values() if not PurePath(name).is_absolute()]
         if ignored := await repository.contents.ignored(inside):
             raise BadInput(
-                f"git ignores the doc {name_some(tuple(ignored))}, and no ignored file leaves this "
-                "machine. Stop ignoring it, or name a copy outside the repo."
+                f"git ignores the doc {short_list(tuple(ignored))}, and no ignored file leaves "
+                "this machine. Stop ignoring it, or name a copy outside the repo."
             )
         project, read = branch.project if branch else repository.path, self._user_files.read
         texts = {
@@ -331,7 +331,7 @@ class Handovers:
     async def _records(self, store: TaskStore) -> list[Record]:
         """Return all that the runs of a scope have stored."""
         services, scope = self._loop.services, store.scope
-        attention = Attention(services.store, services.trees, store.workspace, store.repo_id)
+        attention = AttentionReader(services.store, services.trees, store.workspace, store.repo_id)
         nights = await services.store.recent(Night, repo_id=store.repo_id, scope=scope)
         return [
             *await store.issues(),
@@ -366,7 +366,7 @@ class Handovers:
         """Return the terms of the repo's unfinished run, or raise if it has none to hand over."""
         loop = self._loop
         await self.clear_interrupted_handover(root)
-        await loop.repos.require_here(root)
+        await loop.repos.require_not_on_cluster(root)
         store = await loop.repos.task_store(root)
         terms = await loop.services.store.get(RunTerms, store.repo_id)
         live = loop.services.runs.store.live_run(root)
@@ -396,7 +396,7 @@ class Handovers:
             files.update_project(requiredDocs=list(plan.doc_paths))
         store = scopes.current
         await store.release_gate(keep=() if plan.to_prove else plan.gate.commands)
-        aside = SetAside(
+        aside = RunShelver(
             services=services,
             store=store,
             activity=ActivityLog(plan.repo, files, self._user_files),
@@ -405,7 +405,7 @@ class Handovers:
         # A worker takes such work up from its shelf, so the folder has only what is proven.
         at_work = (d for d in await store.deliveries() if d.state is DeliveryState.WORKING)
         own = await aside.shelve(list(filter(holds_folder, at_work)))
-        return store, own + await aside.other_runs()
+        return store, own + await aside.shelve_other_runs()
 
     async def _send(
         self,
@@ -433,7 +433,7 @@ class Handovers:
             autocrlf=await repository.contents.autocrlf(),
         )
         tip = packed.head.commit
-        first = Entry(
+        first = ChainEntry(
             handover=handover, files=packed.files, tip=tip, records=records, checkpoints=shelves
         )
         scope = plan.scope or repo_id
@@ -494,7 +494,7 @@ def _secrets_among(paths: Collection[str], to: Destination) -> tuple[str, ...]:
 
 def _key_in(paths: Collection[str]) -> BadInput:
     return BadInput(
-        f"One of your keys or passwords is in {name_some(tuple(sorted(paths)))}, and none leaves "
+        f"One of your keys or passwords is in {short_list(tuple(sorted(paths)))}, and none leaves "
         "this machine. Take it out, or have git ignore the file. If it is no secret, run the "
         "command without the variable that holds it."
     )
@@ -507,7 +507,7 @@ def _needs_history(is_shallow: bool, secrets: tuple[str, ...]) -> BadInput:
     if not secrets:
         return BadInput(f"{need}, and it has no commit yet. Make one first.")
     return BadInput(
-        f"{need}, which stays here as it has secrets in {name_some(secrets)}. Leave out --commit, "
+        f"{need}, which stays here as it has secrets in {short_list(secrets)}. Leave out --commit, "
         "--branch and --pr, or name the files that are only named like secrets with --not-secret."
     )
 

@@ -11,16 +11,16 @@ from datetime import datetime
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Decision, Question
 from linx.domain.cluster import (
+    ChainEntry,
+    ChainState,
     CommandKind,
     CommandReply,
     Dispatch,
-    Entry,
     JobCommand,
-    Output,
-    RunCopy,
+    JobOutput,
     attempt_ref,
     log_ref,
     with_budget_left,
@@ -43,7 +43,7 @@ from linx.services.cluster.checkout import RunCheckout, WorkerServices
 from linx.services.cluster.dispatch import Dispatcher
 from linx.services.cluster.link import write_commit
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.run import Run, RunContext
 
 # How long a lead that is shut down tries to push what it has.
 _PARTING_SECONDS = 10
@@ -74,48 +74,50 @@ class RunLead:
         self._run_id, self._clock = assignment.job.run_id, worker.machine.clock
         self._unsaved, self._output = _Unsaved(), OutputCollector(worker)
         # Held while the files are looked at, so that no record is ahead of them or behind.
-        self._still = asyncio.Lock()
-        self._controls: Controls | None = None
+        self._state_lock = asyncio.Lock()
+        self._run_context: RunContext | None = None
         self._dispatcher: Dispatcher | None = None
         self._began: datetime = self._clock.now()
-        self._is_following, self._is_passing_on = False, False
+        self._is_following, self._is_forwarding = False, False
         # By job, the commit of the entry that gave it out.
-        self._given_at: dict[str, str] = {}
+        self._dispatch_commits: dict[str, str] = {}
         # All of the run's, by ref. Only the shelves among them keep their refs on this machine.
         self._checkpoints: dict[str, str] = {}
         self._shelves: set[str] = set()
         self.dispatched: dict[str, Dispatch] = {}
         self.read: dict[str, str] = {}
-        self.is_left = False
+        self.has_lost_lead = False
 
     async def run(self) -> str:
         """Take the run to its end, and return the commit of its last entry."""
-        self._copy = copy = await self._worker.link.copy(self._folder.repository, self._run_id)
-        if not copy.ended:
+        self._chain_state = chain_state = await self._worker.link.fetch_state(
+            self._folder.repository, self._run_id
+        )
+        if not chain_state.ended:
             self._worker.say("serving.leads", run=self._run_id)
-            await self._lead(copy)
-            copy.commit = self._chain.commit
+            await self._lead(chain_state)
+            chain_state.commit = self._chain.commit
         await with_retries(self._worker, self._clear_up)
-        return copy.commit
+        return chain_state.commit
 
-    async def _lead(self, copy: RunCopy) -> None:
-        self._usage, self._earlier_seconds = copy.last.usage, copy.last.seconds
-        self._decided: dict[str, Decision] = dict(copy.last.decided)
+    async def _lead(self, chain_state: ChainState) -> None:
+        self._usage, self._earlier_seconds = chain_state.last.usage, chain_state.last.seconds
+        self._decided: dict[str, Decision] = dict(chain_state.last.decided)
         self._checkout = await RunCheckout.make(
             self._worker,
             self._folder,
-            copy.handover,
-            copy.last,
+            chain_state.handover,
+            chain_state.last,
             store=self._worker.new_store(self._on_write),
             run_id=self._run_id,
             elsewhere=self._open_dispatcher,
         )
-        plan = await self._restore(copy)
-        self._output.add_records(copy.last.if_lost.records)
-        for event in copy.last.if_lost.events:
+        plan = await self._restore(chain_state)
+        self._output.add_records(chain_state.last.if_lost.records)
+        for event in chain_state.last.if_lost.events:
             self._output.add(event, here=False)
         self._chain = ChainWriter(
-            commit=copy.commit,
+            commit=chain_state.commit,
             ref=log_ref(self._run_id),
             worker=self._worker,
             remote=self._checkout.remote,
@@ -128,20 +130,24 @@ class RunLead:
             self._is_following = True
             await self._drive(self._checkout.loop.run(plan))
 
-    async def _restore(self, copy: RunCopy) -> Plan:
+    async def _restore(self, chain_state: ChainState) -> Plan:
         """Give the checkout the run's records and checkpoints. Return the plan to go on with."""
         loop, root, paths = self._checkout.loop, self._checkout.root, self._checkout.paths
-        self._checkpoints = dict(copy.checkpoints)
-        await self._restore_shelves(copy.records(Delivery))
-        records = decode(encode(Output(records=tuple(copy.records(Record)))), Output, paths).records
-        await loop.services.store.put(*records, *copy.last.limits)
-        out = decode(encode(copy.dispatched), dict[str, Dispatch], paths)
-        self.dispatched, self.read = out, dict(copy.read)
-        plan = decode(encode(copy.handover.plan), Plan, paths)
-        store = (await loop.repos.task_store(root)).in_scope(plan.scope or copy.handover.repo_id)
+        self._checkpoints = dict(chain_state.checkpoints)
+        await self._restore_shelves(chain_state.records(Delivery))
+        records = decode(
+            encode(JobOutput(records=tuple(chain_state.records(Record)))), JobOutput, paths
+        ).records
+        await loop.services.store.put(*records, *chain_state.last.limits)
+        out = decode(encode(chain_state.dispatched), dict[str, Dispatch], paths)
+        self.dispatched, self.read = out, dict(chain_state.read)
+        plan = decode(encode(chain_state.handover.plan), Plan, paths)
+        store = (await loop.repos.task_store(root)).in_scope(
+            plan.scope or chain_state.handover.repo_id
+        )
         await store.make_current(self._clock.now())
         issue = await store.latest_issue()
-        handed = {(record.id, record.modified) for record in copy.first.records}
+        handed = {(record.id, record.modified) for record in chain_state.first.records}
         if issue and (issue.id, issue.modified) not in handed:
             # An earlier lead has begun.
             tasks = await store.tasks()
@@ -152,7 +158,7 @@ class RunLead:
         files.write_tasks(lambda _: plan.backlog)
         files.update_project(gate=list(plan.gate.commands))
         options = self._worker.own_options(plan.options, plan.engine)
-        options = with_budget_left(options, copy.last.usage, copy.last.seconds)
+        options = with_budget_left(options, chain_state.last.usage, chain_state.last.seconds)
         return attrs.evolve(plan, options=options)
 
     async def _restore_shelves(self, records: Sequence[Record]) -> None:
@@ -179,17 +185,19 @@ class RunLead:
             raise
         finally:
             # First, as the way in which this process winds down is no part of the run.
-            self.is_left = True
-            await end([self._chain.task])
-            await end([obeying, working])
+            self.has_lost_lead = True
+            await cancel_and_wait([self._chain.task])
+            await cancel_and_wait([obeying, working])
 
     def _note_end(self, working: asyncio.Future[RunResult]) -> None:
         if error := working.exception():
             self._unsaved.error = str(self._worker.as_linx_error(error))
             return
         # The run itself knows only what has happened under this lead.
-        before = {r.id for r in self._copy.first.records if isinstance(r, Delivery) and not r.open}
-        deliveries = [each for each in self._copy.records(Delivery) if each.id not in before]
+        before = {
+            r.id for r in self._chain_state.first.records if isinstance(r, Delivery) and not r.open
+        }
+        deliveries = [each for each in self._chain_state.records(Delivery) if each.id not in before]
         accepted = sorted((d for d in deliveries if d.accepted), key=lambda each: each.ended)
         refusals = (refusal for each in deliveries for refusal in each.refusals)
         result = attrs.evolve(
@@ -221,11 +229,11 @@ class RunLead:
             async for command in self._assignment.commands():
                 if command.kind is CommandKind.STOP:
                     run.stop()
-                if command.id not in self._copy.replies:
-                    self._copy.replies[command.id] = CommandReply(id=command.id)
+                if command.id not in self._chain_state.replies:
+                    self._chain_state.replies[command.id] = CommandReply(id=command.id)
                     answering.append(asyncio.create_task(self._answer(run, command)))
         finally:
-            await end(answering)
+            await cancel_and_wait(answering)
 
     async def _answer(self, run: Run[RunResult], command: JobCommand) -> None:
         reply = CommandReply(id=command.id)
@@ -260,14 +268,14 @@ class RunLead:
 
     # The attempts' side of the chain.
 
-    def _open_dispatcher(self, controls: Controls, agents: AgentRunner) -> Dispatcher:
-        self._controls, agents.decided = controls, self._decided
+    def _open_dispatcher(self, run_context: RunContext, agents: AgentRunner) -> Dispatcher:
+        self._run_context, agents.decided = run_context, self._decided
         self._dispatcher = Dispatcher(
             worker=self._worker,
             job=self._assignment.job,
             checkout=self._checkout,
             chain=self,
-            controls=controls,
+            run_context=run_context,
             agents=agents,
         )
         return self._dispatcher
@@ -280,26 +288,26 @@ class RunLead:
             raise asyncio.CancelledError from None
 
     async def publish_dispatch(self, dispatch: Dispatch) -> str:
-        self.take_back(id := dispatch.order.delivery_id or "")
+        self.end_dispatch(id := dispatch.order.delivery_id or "")
         self.dispatched[id] = self._unsaved.dispatched[id] = dispatch
         await self.save()
-        if self.is_left:
+        if self.has_lost_lead:
             raise asyncio.CancelledError
-        return self._given_at.pop(dispatch.job_id)
+        return self._dispatch_commits.pop(dispatch.job_id)
 
-    def take_back(self, delivery_id: str) -> None:
+    def end_dispatch(self, delivery_id: str) -> None:
         if dispatch := self.dispatched.pop(delivery_id, None):
             self._unsaved.dispatched[delivery_id] = None
             self._unsaved.spent.append(attempt_ref(dispatch.job_id))
 
-    def pass_on(self, delivery_id: str, commit: str, output: Output) -> None:
-        assert self._controls is not None
+    def forward_output(self, delivery_id: str, commit: str, output: JobOutput) -> None:
+        assert self._run_context is not None
         self.read[delivery_id] = self._unsaved.read[delivery_id] = commit
         self._output.add_records(output.records)
-        self._is_passing_on = True
+        self._is_forwarding = True
         for event in output.events:
-            self._controls.emit(event)
-        self._is_passing_on = False
+            self._run_context.emit(event)
+        self._is_forwarding = False
         if any(isinstance(record, Approval | Question) for record in output.records):
             self._chain.request_flush()
 
@@ -317,7 +325,7 @@ class RunLead:
         elif isinstance(event, TaskParked):
             self._chain.request_flush()
         if not isinstance(event, RunEnded):
-            self._output.add(event, here=not self._is_passing_on)
+            self._output.add(event, here=not self._is_forwarding)
 
     @contextlib.asynccontextmanager
     async def _on_write(
@@ -326,7 +334,7 @@ class RunLead:
         if not self._is_following:
             yield
             return
-        async with self._still:
+        async with self._state_lock:
             yield
             unsaved = self._unsaved
             for records, into in ((put, unsaved.records), (deleted, unsaved.deleted)):
@@ -336,7 +344,7 @@ class RunLead:
                     into[key] = record
             for each in put:
                 if isinstance(each, Delivery) and not each.open:
-                    self.take_back(each.id)
+                    self.end_dispatch(each.id)
             await self._restore_shelves(put)
         if any(
             isinstance(each, Issue) and each.status is not IssueStatus.IN_PROGRESS for each in put
@@ -345,16 +353,16 @@ class RunLead:
             await self.save()
 
     async def _next_commit(self, parent: str) -> NextCommit | None:
-        checkout, last = self._checkout, self._copy.last
-        async with self._still:
+        checkout, last = self._checkout, self._chain_state.last
+        async with self._state_lock:
             unsaved, self._unsaved = self._unsaved, _Unsaved()
             output = await self._output.take()
-            if self._is_following and unsaved == _Unsaved() and output == Output():
+            if self._is_following and unsaved == _Unsaved() and output == JobOutput():
                 return None
             files, tip, checkpoints = last.files, last.tip, dict[str, str]()
             if unsaved.records or unsaved.dispatched:
                 files, tip, checkpoints = await self._look_at_files()
-        entry = Entry(
+        entry = ChainEntry(
             files=files,
             tip=tip,
             records=tuple(unsaved.records.values()),
@@ -366,7 +374,7 @@ class RunLead:
             usage=self._usage,
             seconds=self._seconds,
             lead=self._worker.info.name,
-            if_lost=self._output.open_waits.closing(self._clock.now()),
+            if_lost=self._output.open_waits.closing_events(self._clock.now()),
             limits=tuple(await checkout.loop.services.store.list(Limit)),
             decided=dict(self._decided),
             result=unsaved.result,
@@ -381,9 +389,9 @@ class RunLead:
             paths=checkout.users_paths,
             has_tip=tip == last.tip,
         )
-        self._copy.apply(commit, entry)
+        self._chain_state.apply(commit, entry)
         given = [dispatch.job_id for dispatch in unsaved.dispatched.values() if dispatch]
-        self._given_at |= dict.fromkeys(given, commit)
+        self._dispatch_commits |= dict.fromkeys(given, commit)
         return NextCommit(commit, [attempt_ref(id) for id in given], unsaved.spent)
 
     async def _look_at_files(self) -> tuple[str, str, dict[str, str]]:
@@ -391,8 +399,8 @@ class RunLead:
         repository = await self._checkout.loop.services.trees.repository(self._checkout.root)
         assert repository is not None
         # Without the user's history there is a commit here that means nothing to them.
-        commits = self._copy.last.tip and self._copy.handover.plan.options.commit
-        tip = (await repository.head()).commit if commits else self._copy.last.tip
+        commits = self._chain_state.last.tip and self._chain_state.handover.plan.options.commit
+        tip = (await repository.head()).commit if commits else self._chain_state.last.tip
         checkpoints = dict(await repository.checkpoints())
         files = await repository.snapshot()
         checkpoints.pop(await self._checkout.publish(files), None)

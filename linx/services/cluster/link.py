@@ -7,11 +7,11 @@ import attrs
 from linx.domain.cluster import (
     RUN_REFS,
     AttemptReport,
-    Entry,
+    ChainEntry,
+    ChainState,
     Job,
-    Output,
+    JobOutput,
     RefMoved,
-    RunCopy,
     log_ref,
 )
 from linx.domain.config import ClusterConfig
@@ -36,12 +36,12 @@ _SENT_WHOLE = frozenset(
 
 
 @attrs.frozen
-class RunStep:
+class ChainCommit:
     """One commit of a run's chain."""
 
     commit: str
-    entry: Entry
-    output: Output
+    entry: ChainEntry
+    output: JobOutput
 
 
 @attrs.define(kw_only=True)
@@ -59,7 +59,7 @@ class ClusterLink:
         return self._open_remote(folder)
 
     async def submit(
-        self, folder: str, first: Entry, *, pushed: Callable[[], Awaitable[None]] | None = None
+        self, folder: str, first: ChainEntry, *, pushed: Callable[[], Awaitable[None]] | None = None
     ) -> str:
         """Push a run's first entry, offer the run to the workers, and return the entry's commit.
 
@@ -67,7 +67,7 @@ class ClusterLink:
         """
         assert first.handover is not None
         remote, run_id, plan = self.remote(folder), first.handover.run_id, first.handover.plan
-        commit = await write_commit(remote, self._secrets, first, Output())
+        commit = await write_commit(remote, self._secrets, first, JobOutput())
         try:
             await remote.push(log_ref(run_id), commit)
         except RefMoved:
@@ -85,7 +85,9 @@ class ClusterLink:
         await self.jobs.start(job)
         return commit
 
-    async def read(self, folder: str | None, run_id: str, *, output: bool = True) -> list[RunStep]:
+    async def read(
+        self, folder: str | None, run_id: str, *, output: bool = True
+    ) -> list[ChainCommit]:
         """Fetch a run, and return its steps. Raise NotFound if it is not there."""
         return await self.steps(folder, await self.fetch(folder, run_id), "", output=output)
 
@@ -97,19 +99,21 @@ class ClusterLink:
 
     async def steps(
         self, folder: str | None, tip: str, after: str, *, output: bool = True
-    ) -> list[RunStep]:
+    ) -> list[ChainCommit]:
         """Return the steps of a fetched run, after one commit and up to another."""
         remote = self.remote(folder)
         outputs = dict(await remote.read(tip, OUTPUT, after=after)) if output else {}
         return [
-            RunStep(commit, decode(text, Entry), decode(outputs.get(commit, "{}"), Output))
+            ChainCommit(
+                commit, decode(text, ChainEntry), decode(outputs.get(commit, "{}"), JobOutput)
+            )
             for commit, text in await remote.read(tip, ENTRY, after=after)
         ]
 
-    async def copy(self, folder: str | None, run_id: str) -> RunCopy:
+    async def fetch_state(self, folder: str | None, run_id: str) -> ChainState:
         """Fetch a run, and return what its entries add up to."""
         steps = await self.read(folder, run_id, output=False)
-        return RunCopy.of((step.commit, step.entry) for step in steps)
+        return ChainState.of((step.commit, step.entry) for step in steps)
 
     async def run_ids(self) -> list[str]:
         """Return the id of every run on the remote, oldest first."""
@@ -120,8 +124,8 @@ class ClusterLink:
 async def write_commit(
     remote: RunRemote,
     secrets: Secrets,
-    step: Entry | AttemptReport,
-    output: Output,
+    step: ChainEntry | AttemptReport,
+    output: JobOutput,
     *,
     parent: str = "",
     paths: Mapping[str, str] | None = None,
@@ -134,7 +138,7 @@ async def write_commit(
     """
     step = secrets.mask_all(step, except_fields=_SENT_WHOLE)
     texts = {OUTPUT: encode(secrets.mask_all(output), paths)}
-    if isinstance(step, Entry):
+    if isinstance(step, ChainEntry):
         texts[ENTRY] = encode(step, paths)
         commits = [step.tip] if step.tip and not has_tip else []
         return await remote.write(texts, list(_snapshots(step)), parent=parent, commits=commits)
@@ -144,7 +148,7 @@ async def write_commit(
     return await remote.write(texts, snapshots, parent=parent)
 
 
-def _snapshots(entry: Entry) -> Iterable[Snapshot]:
+def _snapshots(entry: ChainEntry) -> Iterable[Snapshot]:
     # With the run's files in every commit, a push sends only what differs from those of the last.
     yield from (entry.files, *entry.checkpoints.values())
     for record in entry.records:

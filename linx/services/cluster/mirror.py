@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Decider, Question
 from linx.domain.cluster import (
     ClusterUnavailable,
@@ -32,7 +32,7 @@ from linx.domain.record import Record
 from linx.domain.session import SessionRecord
 from linx.ports.cluster import JobServer
 from linx.ports.mirror import MirrorFiles, MirrorState
-from linx.services.cluster.link import ENTRY, ClusterLink, RunStep
+from linx.services.cluster.link import ENTRY, ChainCommit, ClusterLink
 from linx.services.delivery.driver import RunServices
 
 # How long a look at a run waits for the server, and then for the remote.
@@ -98,7 +98,7 @@ class RunMirror:
             try:
                 self.state = self.files.state()
                 if not self.state.ended:
-                    self.status = await self._look()
+                    self.status = await self._poll_status()
                 if self.state.ended:
                     self.status = self._status(ClusterState.ENDED)
                 elif self._is_worth_logging(earlier):
@@ -129,7 +129,7 @@ class RunMirror:
         self._fetching = None
         return fetching.result()
 
-    async def leave(self) -> None:
+    async def abandon(self) -> None:
         """End the mirror of a run that is given up, so that no process takes in more of it."""
         if self.files.state().record:
             await self._add_to_mirror(
@@ -137,7 +137,7 @@ class RunMirror:
             )
 
     async def close(self) -> None:
-        await end(filter(None, [self._fetching]))
+        await cancel_and_wait(filter(None, [self._fetching]))
 
     async def events_after(self, commit: str) -> tuple[str, list[RunEvent]]:
         """Return how far the mirror is, and all events from a commit to there."""
@@ -204,7 +204,7 @@ class RunMirror:
 
     # Looking at the cluster.
 
-    async def _look(self) -> ClusterStatus:
+    async def _poll_status(self) -> ClusterStatus:
         job: JobStatus | None = None
         problems: list[str] = []
         # The server first: if it says that the job is over, the chain that is fetched next has why.
@@ -344,14 +344,14 @@ class RunMirror:
             self.files.extend(state, *self._services.secrets.mask_all((logged, output)))
             self.state = state
 
-    def _record(self, steps: Sequence[RunStep]) -> RunRecord | None:
+    def _record(self, steps: Sequence[ChainCommit]) -> RunRecord | None:
         if handed := self.handed:
             return RunRecord(id=handed.id, repo=handed.workspace, started=handed.created, pid=0)
         if steps and (terms := steps[0].entry.handover):
             return RunRecord(id=self.run_id, repo=terms.project, started=terms.created, pid=0)
         return None
 
-    async def _store(self, handed: HandedRun, steps: Sequence[RunStep]) -> None:
+    async def _store(self, handed: HandedRun, steps: Sequence[ChainCommit]) -> None:
         """Keep the steps' checkpoints, records and transcripts."""
         store = self._services.store
         checkpoints = {ref: tree for step in steps for ref, tree in step.entry.checkpoints.items()}
@@ -359,9 +359,9 @@ class RunMirror:
             await self.link.remote(self.folder).restore(checkpoints)
         latest: dict[tuple[str, str], tuple[Record, bool]] = {}
         for step in steps:
-            kept = handed.admitted((*step.entry.records, *step.output.records))
+            kept = handed.sanitized_records((*step.entry.records, *step.output.records))
             latest |= {(each.kind, each.id): (each, not _waits(each)) for each in kept}
-            deleted = handed.admitted(step.entry.deleted)
+            deleted = handed.sanitized_records(step.entry.deleted)
             latest |= {(each.kind, each.id): (each, False) for each in deleted}
         for record, _ in list(latest.values()):
             # This machine may be a worker too, and have gone on with the Session since.
@@ -374,7 +374,7 @@ class RunMirror:
                 await store.delete(*(record for record, stays in latest.values() if not stays))
 
 
-def _after(state: MirrorState, steps: Iterable[RunStep], now: datetime) -> MirrorState:
+def _after(state: MirrorState, steps: Iterable[ChainCommit], now: datetime) -> MirrorState:
     """Return the state after some steps."""
     requests, replies = dict(state.requests), dict(state.replies)
     for step in steps:

@@ -11,14 +11,14 @@ from functools import partial
 import attrs
 
 from linx.domain.delivery.events import Phase, RunEvent
-from linx.domain.delivery.test_results import no_worse
+from linx.domain.delivery.test_results import assess_against_baseline
 from linx.domain.delivery.tree import Snapshot
-from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.delivery.work import RunSpec, StepContext
 from linx.domain.errors import BadInput
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.driver import RunServices, agent_runner, work_parts
-from linx.services.delivery.run import Controls, Run
-from linx.services.delivery.worktrees import InWorktree, SetupFailed
+from linx.services.delivery.run import Run, RunContext
+from linx.services.delivery.worktrees import SetupFailed, WorktreeFolder
 
 
 @attrs.frozen
@@ -62,11 +62,11 @@ class Recheck:
         return attrs.evolve(found, holds=found.holds and ran_all)
 
     async def _in_worktree(
-        self, spec: RunSpec, own: Sequence[str], controls: Controls
+        self, spec: RunSpec, own: Sequence[str], run_context: RunContext
     ) -> RecheckResult:
-        agents = await agent_runner(self._services, controls, spec)
+        agents = await agent_runner(self._services, run_context, spec)
         workspace, checks, dependencies, worktrees = await work_parts(
-            self._services, controls, spec, agents
+            self._services, run_context, spec, agents
         )
         assert workspace.repository is not None
         async with contextlib.AsyncExitStack() as stack:
@@ -82,25 +82,25 @@ class Recheck:
                 )
             except (SetupFailed, BadInput):
                 return RecheckResult()
-            step = agents.announce(Step(phase=Phase.MERGE, folder=folder.tree.path))
+            step = agents.announce(StepContext(phase=Phase.MERGE, folder=folder.tree.path))
             return await self._judge(step, own, checks, folder)
 
     async def _judge(
-        self, step: Step, own: Sequence[str], checks: Checks, folder: InWorktree
+        self, step: StepContext, own: Sequence[str], checks: Checks, folder: WorktreeFolder
     ) -> RecheckResult:
         """Find a command that the merge makes worse. One that fails without it proves nothing."""
         holds = True
         for command in dict.fromkeys((*own, *self._spec.gate.commands)):
-            merged = await checks.observe(step, command, self._merged, confirm=True)
+            merged = await checks.result_for(step, command, self._merged, confirm=True)
             if not merged.run.red:
                 continue
             # As in a local landing, the work does not answer for a gate that the user has broken.
             sides = (self._theirs,) if command in own else (self._theirs, self._yours)
             failures = []
             for files in sides:
-                async with folder.tree.showing(files):
-                    alone = await checks.observe(step, command, files, confirm=True)
-                failures.append(no_worse(alone, merged).failure)
+                async with folder.tree.swapped_to(files):
+                    alone = await checks.result_for(step, command, files, confirm=True)
+                failures.append(assess_against_baseline(alone, merged).failure)
             if all(failures):
                 return RecheckResult(failure=failures[0])
             holds = False

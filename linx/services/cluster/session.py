@@ -20,7 +20,7 @@ from linx.domain.delivery.events import NoticeKind, Phase, RunEvent
 from linx.domain.delivery.issue import Delivery, Issue, Task
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import TreeError, name_some
+from linx.domain.delivery.tree import TreeError, short_list
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.handover import Destination, Pulled
@@ -32,9 +32,9 @@ from linx.ports.session import SessionOptions
 from linx.presentation.parcel import handoff_sheet
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import describe
-from linx.protocols.acp.session import primer
-from linx.services.cluster.handover import Handovers
-from linx.services.cluster.pull import Pulls, nothing_new
+from linx.protocols.acp.session import initial_context
+from linx.services.cluster.handover import RunHandoffs
+from linx.services.cluster.pull import RunPuller, empty_pull_result
 from linx.services.delivery.task_store import TaskStore
 from linx.services.loop.loop import Loop
 from linx.services.loop.planning import run_spec
@@ -56,10 +56,10 @@ class SessionHandoffs:
     """Sends Sessions to clusters, and brings them back."""
 
     _loop: Loop
-    _handovers: Handovers
-    _pulls: Pulls
+    _run_handoffs: RunHandoffs
+    _puller: RunPuller
     _notice: Callable[[str], None]
-    words: Translator
+    translator: Translator
 
     # Leaving.
 
@@ -94,10 +94,10 @@ class SessionHandoffs:
         if not options.agent.tools:
             raise BadInput("A chat has no tools, so /handoff is for `linx` and `linx --backend`.")
         if session.mode is Mode.PLAN:
-            raise BadInput(self.words("away.plan_mode"))
+            raise BadInput(self.translator("away.plan_mode"))
         if not (text or session.messages or session.busy):
-            raise BadInput(self.words("away.no_goal", cluster=cluster))
-        await self._handovers.check(record.workspace, Destination(cluster=cluster))
+            raise BadInput(self.translator("away.no_goal", cluster=cluster))
+        await self._run_handoffs.check(record.workspace, Destination(cluster=cluster))
         earlier = await services.store.recent(HandedRun, session_id=record.id)
         return Handoff(
             id=record.id,
@@ -114,8 +114,8 @@ class SessionHandoffs:
     async def sheet(self, session: Session, handoff: Handoff) -> str:
         """Return what would leave this machine now, or raise why it would not."""
         plan = self._plan(session, handoff)
-        parcel = await self._handovers.pack(plan, _destination(handoff))
-        return handoff_sheet(plan, parcel, self.words)
+        parcel = await self._run_handoffs.pack(plan, _destination(handoff))
+        return handoff_sheet(plan, parcel, self.translator)
 
     async def send(self, session: Session, handoff: Handoff) -> str:
         """Hand an idle Session over, and return what to tell the person.
@@ -125,17 +125,19 @@ class SessionHandoffs:
         store = self._loop.services.store
         await session.restart()
         # Also what stores a Session in which nothing was said yet.
-        await session.post(self.words("away.leaves", cluster=handoff.cluster))
+        await session.post(self.translator("away.leaves", cluster=handoff.cluster))
         await store.put(handoff)
         try:
             plan, to = self._plan(session, handoff), _destination(handoff)
-            await self._handovers.hand_over(plan, to, repo_id=handoff.scope, session_id=session.id)
+            await self._run_handoffs.hand_over(
+                plan, to, repo_id=handoff.scope, session_id=session.id
+            )
         except BaseException:
             if not await self.is_away(handoff):
                 await store.delete(handoff)
-                await session.post(self.words("away.never_left"))
+                await session.post(self.translator("away.never_left"))
             raise
-        return self.words("away.sent", cluster=handoff.cluster, folder=plan.repo)
+        return self.translator("away.sent", cluster=handoff.cluster, folder=plan.repo)
 
     async def is_away(self, handoff: Handoff) -> bool:
         return await self._run_of(handoff) is not None
@@ -146,7 +148,7 @@ class SessionHandoffs:
             model=record.model,
             allow=handoff.allow,
             deny=handoff.deny,
-            language=self.words.language.value,
+            language=self.translator.language.value,
             # No worker may give a confined Session more than it had.
             sandbox=session.sandboxed or None,
         )
@@ -157,7 +159,7 @@ class SessionHandoffs:
             id=TASK_ID,
             created=handoff.created,
             title=record.title or title_of(handoff.text),
-            goal=primer(record, said, _OPENING.format(folder=root)),
+            goal=initial_context(record, said, _OPENING.format(folder=root)),
             criteria=(f"The user's last message is carried out in full: {handoff.text}",),
         )
         return Plan(
@@ -187,22 +189,23 @@ class SessionHandoffs:
 
         Raise BadInput if the run is still going. The caller keeps other processes off the Session.
         """
-        store, words = self._loop.services.store, self.words
+        store, translator = self._loop.services.store, self.translator
         if (handed := await self._run_of(handoff)) is None:
-            await self._append(record, handoff, [], words("away.never_left"))
+            await self._append(record, handoff, [], translator("away.never_left"))
             return
         pulled = await self._pull(handed)
         if not pulled.back:
-            raise BadInput(words("away.away", cluster=handed.cluster, folder=handed.project))
+            raise BadInput(translator("away.away", cluster=handed.cluster, folder=handed.project))
         deliveries = await store.recent(Delivery, scope=handoff.scope)
         delivery = max(deliveries, key=lambda each: each.created, default=None)
         changes = await self._changes(handed, delivery, pulled) if delivery else None
-        closing = f"{await self._verdict(handed, delivery)} {changes or words('away.unchanged')}"
+        evidence = await self._evidence_summary(handed, delivery)
+        closing = f"{evidence} {changes or translator('away.unchanged')}"
         if pulled.unchecked:
-            closing += f" {words('away.unproven', names=_quoted(pulled.unchecked))}"
+            closing += f" {translator('away.unproven', names=_quoted(pulled.unchecked))}"
         elif pulled.failure:
             cause = headline(pulled.failure)
-            closing += f" {words('away.fails', cause=cause.rstrip('.:'))}"
+            closing += f" {translator('away.fails', cause=cause.rstrip('.:'))}"
         calls = sorted(await store.recent(AgentCall, scope=handoff.scope), key=lambda c: c.created)
         turns = [
             active_branch(await store.list(Message, thread_id=call.id))
@@ -228,20 +231,23 @@ class SessionHandoffs:
     async def _pull(self, handed: HandedRun) -> Pulled:
         if handed.back and not handed.landing:
             # `linx loop pull` has done it.
-            return nothing_new(handed)
+            return empty_pull_result(handed)
         try:
-            return await self._pulls.pull(handed, on_event=self._on_event)
+            return await self._puller.pull(handed, on_event=self._on_event)
         except LinxError as error:
             facts = {"cluster": handed.cluster, "folder": handed.project, "cause": error}
-            raise LinxError(self.words("away.stuck", **facts)) from error
+            raise LinxError(self.translator("away.stuck", **facts)) from error
 
     def _on_event(self, event: RunEvent) -> None:
-        if line := describe(event, self.words):
+        if line := describe(event, self.translator):
             self._notice(line)
 
-    async def _verdict(self, handed: HandedRun, delivery: Delivery | None) -> str:
+    async def _evidence_summary(self, handed: HandedRun, delivery: Delivery | None) -> str:
         """Say how far the work can be trusted. A gate that was red before it need not be green."""
-        view, say = self._loop.repos.view_of(handed), partial(self.words, cluster=handed.cluster)
+        view, say = (
+            self._loop.repos.view_of(handed),
+            partial(self.translator, cluster=handed.cluster),
+        )
         result = view.result
         if delivery is None or not delivery.accepted:
             fault = delivery.reopened_for or delivery.error if delivery else ""
@@ -270,10 +276,10 @@ class SessionHandoffs:
             merge = await repository.merge(base=base, result=work, onto=await repository.snapshot())
             if merge.conflicts:
                 ref = await repository.keep(f"pull/{handed.id}/theirs", work)
-                return self.words("away.clash", names=_quoted(merge.conflicts), ref=ref)
+                return self.translator("away.clash", names=_quoted(merge.conflicts), ref=ref)
             handed = await self._loop.services.store.get(HandedRun, handed.id) or handed
-            await self._pulls.land(handed, base, work, pulled, merge=False)
-        return self.words("away.changed", names=_quoted(changed), folder=handed.project)
+            await self._puller.land(handed, base, work, pulled, merge=False)
+        return self.translator("away.changed", names=_quoted(changed), folder=handed.project)
 
     async def _append(
         self, record: SessionRecord, handoff: Handoff, said: Sequence[Message], closing: str
@@ -289,7 +295,7 @@ class SessionHandoffs:
             text=closing,
         )
         history = active_branch(await store.list(Message, thread_id=record.thread_id))
-        added = list(_following(history, record, [*said, last], now))
+        added = list(_reparented(history, record, [*said, last], now))
         record = attrs.evolve(
             record,
             title=record.title or title_of(added[0].text),
@@ -310,7 +316,7 @@ def _destination(handoff: Handoff) -> Destination:
 
 def _quoted(paths: Sequence[str]) -> str:
     """Name some paths in a Message, whose Markdown would make `__init__.py` bold."""
-    return name_some(tuple(f"`{path}`" for path in paths), 20)
+    return short_list(tuple(f"`{path}`" for path in paths), 20)
 
 
 def _prompt(record: SessionRecord, handoff: Handoff) -> Message:
@@ -344,7 +350,7 @@ def _as_conversation(
         earlier = brief
 
 
-def _following(
+def _reparented(
     history: Sequence[Message], record: SessionRecord, messages: Sequence[Message], now: datetime
 ) -> Iterator[Message]:
     """Yield the Messages as the next ones of a Thread."""

@@ -121,7 +121,7 @@ class Conversation:
         # Set once `/exit` was given and the waiting messages have run.
         self.ended = asyncio.Event()
         # The reply of a command that ended it, for a front-end whose screen goes with it.
-        self.parting = ""
+        self.exit_message = ""
         self._state = ConversationState.IDLE
         self._session: Session | None = None
         self._symphony: Symphony | None = None
@@ -144,7 +144,9 @@ class Conversation:
 
     async def __aexit__(self, *exception: object) -> None:
         try:
-            await tasks.end(filter(None, (self._warm_up_task, self._turns_task, self._exit_task)))
+            await tasks.cancel_and_wait(
+                filter(None, (self._warm_up_task, self._turns_task, self._exit_task))
+            )
             if self._symphony is not None:
                 await self._symphony.close()
         finally:
@@ -279,7 +281,7 @@ class Conversation:
             self._start_turns(Prompt(text=text, attachments=tuple(files)))
         self._changes.send(None)
 
-    def take_back(self) -> str | None:
+    def pop_queued(self) -> str | None:
         """Remove the newest waiting steer, else the newest follow-up, and return it."""
         if (newest := self.queues.newest) and not self.session.withdraw(newest.id):
             self.emit(SessionNote("The agent has been sent that message already."))
@@ -333,7 +335,7 @@ class Conversation:
         while self._turns_task is not None:
             await asyncio.wait([self._turns_task])
 
-    async def settled(self) -> None:
+    async def wait_for_workers(self) -> None:
         """Wait until it is idle, and any workers have been reported on too."""
         await self.idle()
         if self._symphony is not None:
@@ -343,7 +345,7 @@ class Conversation:
     def end(self) -> None:
         """Let the waiting messages and any workers finish, then set `ended`."""
         self.drop_auto_input()
-        self._exit_task = self._exit_task or asyncio.create_task(self.settled())
+        self._exit_task = self._exit_task or asyncio.create_task(self.wait_for_workers())
         self._exit_task.add_done_callback(lambda _: self.ended.set())
         if not (self.busy or self.has_workers):
             self.ended.set()
@@ -357,7 +359,7 @@ class Conversation:
             # A resumed Session may have brought the sandbox along. It holds for `/new` too.
             options = attrs.evolve(options, sandbox=True)
         await self.halt()
-        await self.settled()
+        await self.wait_for_workers()
         self._symphony = None
         before, self._session, self.options = self._session, session, options
         session.subscribe(self._on_session_event)
@@ -538,7 +540,7 @@ class Conversation:
             if len(session.messages) == known:
                 # It could not even be stored, so it waits where Alt+Up can take it back.
                 unsent = QueuedMessage(prompt.text, prompt.attachments, id=short_id())
-                self.queues = self.queues.holding(unsent)
+                self.queues = self.queues.paused_with(unsent)
             if not isinstance(error, LinxError):
                 raise
             self._report(error)
@@ -570,7 +572,7 @@ class Conversation:
             say=self.say,
         )
         repairing = self._repair_task = asyncio.create_task(repair.offer(self.session))
-        await tasks.finished(repairing, repairing.cancel)
+        await tasks.wait_shielded(repairing, repairing.cancel)
         return not repairing.cancelled() and repairing.result()
 
     async def _offer_agent(self, error: LinxError) -> bool:
@@ -578,7 +580,7 @@ class Conversation:
         if not is_usage_limit(error) or not self.options.agent.tools or self.has_workers:
             return False
         offer = self._repair_task = asyncio.create_task(self.parts.offer_agent(self))
-        await tasks.finished(offer, offer.cancel)
+        await tasks.wait_shielded(offer, offer.cancel)
         return not offer.cancelled() and offer.result()
 
     async def _auto_input(self) -> str:

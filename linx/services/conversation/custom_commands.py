@@ -18,7 +18,7 @@ from linx.protocols.prompt_files import PromptFile, filled, read_prompt_file
 from linx.services.agent.skill_files import SkillFinder
 from linx.services.conversation.mentions import MentionReader
 
-MOST_COMMANDS = 500
+MAX_COMMANDS = 500
 _DEPTH = 3
 _SHELL_NOTE = (
     "[From linx] The commands written above as !`…` have not been run. "
@@ -86,8 +86,8 @@ class CustomCommands:
             self.problems.append(command.problem)
         if find_command(name):
             self.problems.append(f"{file} is left out, as /{name} is linx's own. Rename it.")
-        elif len(self.by_name) >= MOST_COMMANDS:
-            self.problems.append(f"Only the first {MOST_COMMANDS} commands are taken from {place}.")
+        elif len(self.by_name) >= MAX_COMMANDS:
+            self.problems.append(f"Only the first {MAX_COMMANDS} commands are taken from {place}.")
         elif self.by_name.setdefault(name, command).template != command.template:
             self.problems.append(f"{file} is left out, as there is a /{name}. Rename it.")
 

@@ -8,7 +8,7 @@ from linx.domain.dialects import DIALECTS
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.providers import BASE_URLS, EMBEDDED, clean_base_url, needs_key
 from linx.domain.session import BUILT_IN, SessionRecord
-from linx.ports.desk import EditorServices
+from linx.ports.editor import EditorServices
 from linx.ports.identity import Dialogue
 from linx.ports.session import Option, Prompter, SessionOptions
 from linx.presentation import first_run as wording
@@ -23,7 +23,7 @@ _CUSTOM = "custom"
 _AGENT = "agent:"
 _ENVIRONMENT = "environment:"
 _OLLAMA = "ollama"
-_WAYS = (
+_SETUP_CHOICES = (
     Option("linx", *wording.LINX_LOGIN),
     Option("key", *wording.PROVIDER_KEY),
     Option(EMBEDDED, *wording.EMBEDDED_MODEL),
@@ -54,11 +54,11 @@ class FirstRun:
         if options.resume or (options.backend or BUILT_IN).lower() != BUILT_IN:
             return options
         while await self._lacks_model(options):
-            last = None if options.backend else self.editor.way_to_start()
+            last = None if options.backend else self.editor.last_setup_choice()
             if last and await self._still_works(last):
                 self.say(wording.AS_BEFORE)
                 return self._options_for(options, last)
-            way = await self.prompter.choose(wording.WELCOME, await self._ways())
+            way = await self.prompter.choose(wording.WELCOME, await self._setup_choices())
             if way is None:
                 return None
             try:
@@ -67,7 +67,7 @@ class FirstRun:
                 self.say(str(error))
                 continue
             if lasting:
-                self.editor.remember_way_to_start(lasting)
+                self.editor.remember_setup_choice(lasting)
                 self.say(wording.REMEMBERED)
                 return self._options_for(options, lasting)
         return options
@@ -108,7 +108,7 @@ class FirstRun:
             return isinstance(error, NoModel)
         return False
 
-    async def _ways(self) -> list[Option]:
+    async def _setup_choices(self) -> list[Option]:
         """Return the ways to start, with those that this machine has ready first."""
         variables = await self.models.in_environment()
         ready = [
@@ -119,7 +119,7 @@ class FirstRun:
         if await self.models.is_running(_OLLAMA):
             way = _ENVIRONMENT + _OLLAMA if _OLLAMA in variables else _OLLAMA
             ready.append(Option(way, *wording.OLLAMA))
-        return [*self._agents(), *ready, *_WAYS]
+        return [*self._agents(), *ready, *_SETUP_CHOICES]
 
     def _agents(self) -> list[Option]:
         names = [backend.name for backend in self.backends().list() if backend.installed]

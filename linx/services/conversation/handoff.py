@@ -28,8 +28,8 @@ async def command(c: Conversation, argument: str) -> None:
         handoff, sheet = await prepare()
     c.say(sheet)
     person = c.prompter if c.options.interactive else None
-    if person and not is_yes(await person.ask(handoffs.words("away.ask")) or ""):
-        c.say(handoffs.words("away.stays"))
+    if person and not is_yes(await person.ask(handoffs.translator("away.ask")) or ""):
+        c.say(handoffs.translator("away.stays"))
         return
     sent = ""
     try:
@@ -37,7 +37,7 @@ async def command(c: Conversation, argument: str) -> None:
     finally:
         # Also after a failure that leaves it open whether a worker gets the run.
         if await handoffs.is_away(handoff):
-            c.parting = sent or handoffs.words("away.in_doubt", cluster=cluster)
-            c.say(c.parting)
+            c.exit_message = sent or handoffs.translator("away.in_doubt", cluster=cluster)
+            c.say(c.exit_message)
             c.clear_queues()
             c.end()

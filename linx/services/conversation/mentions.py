@@ -15,7 +15,7 @@ from linx.ports.folders import Folders, up_to_repo_root
 from linx.presentation.mentions import Mention, mentions
 
 MENTIONED_TEXT_LIMIT = 100_000
-MOST_MENTIONS = 20
+MAX_MENTIONS = 20
 
 
 @attrs.frozen(kw_only=True)
@@ -38,16 +38,16 @@ class MentionReader:
         files: list[Attachment] = []
         warnings = []
         named = list(dict.fromkeys(filter(None, map(self._meant, mentions(text)))))
-        for mention in named[:MOST_MENTIONS]:
+        for mention in named[:MAX_MENTIONS]:
             used = sum(len(file.data) for file in files if not file.is_image)
             try:
                 self.check(mention.path, only_in_repo=mention not in own)
                 files.append(self._attachment(mention, MENTIONED_TEXT_LIMIT - used))
             except BadInput as error:
                 warnings.append(f"@{mention.name} is not attached. {error}")
-        if rest := named[MOST_MENTIONS:]:
+        if rest := named[MAX_MENTIONS:]:
             warnings.append(
-                f"A message takes {MOST_MENTIONS} files, so those from @{rest[0].name} on are not "
+                f"A message takes {MAX_MENTIONS} files, so those from @{rest[0].name} on are not "
                 "attached. Send them with the next."
             )
         return files, warnings

@@ -203,7 +203,7 @@ async def _rewind(c: Conversation, argument: str) -> None:
     if c.has_workers:
         # Or they would go on changing files for a message that was taken back.
         await c.symphony.stop()
-        await c.settled()
+        await c.wait_for_workers()
     dropped = await c.session.rewind(int(turns))
     if dropped[0].author is Author.USER:
         c.emit(PromptReturned(dropped[0].text, dropped[0].attachments))

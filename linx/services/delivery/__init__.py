@@ -3,7 +3,7 @@
 Read `path.py` first: it follows one Task from its start until it is done, failed or blocked.
 From the outside in:
 
-- `run.py`: the `Run` that a caller holds, and the `Controls` through which the work reports.
+- `run.py`: the `Run` that a caller holds, and the `RunContext` through which the work reports.
 - `driver.py`: `drive_run`, where every run of Tasks starts. It builds the parts below from
   `RunServices` and a plain `RunSpec`, gives each its collaborators by name, and makes the result.
 - `scheduler.py`: starts ready Tasks, side by side where it can.

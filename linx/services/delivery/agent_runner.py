@@ -30,8 +30,8 @@ from linx.domain.delivery.issue import Task
 from linx.domain.delivery.policy import NEEDS_A_PERSON, USAGE_LIMITS
 from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.spending import AgentCall, Engine, is_spent
-from linx.domain.delivery.tree import Snapshot, name_some
-from linx.domain.delivery.work import RunSpec, Step, limit_id
+from linx.domain.delivery.tree import Snapshot, short_list
+from linx.domain.delivery.work import RunSpec, StepContext, limit_id
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
     ApprovalDecided,
@@ -57,7 +57,7 @@ from linx.services.delivery.alerts import RunAlerts
 from linx.services.delivery.fallback import Fallback
 from linx.services.delivery.metering import CallLog, CallMeter
 from linx.services.delivery.recovery import Recovery
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.volatile import VolatileFiles
 from linx.services.delivery.worker_session import WorkerSession
 from linx.services.models import ListPrice
@@ -111,7 +111,7 @@ class AgentRunner:
     """
 
     _spec: RunSpec
-    _controls: Controls
+    _run_context: RunContext
     _sessions: Sessions
     _approval_path: ApprovalPaths
     _open_environment: OpenEnvironment
@@ -137,7 +137,7 @@ class AgentRunner:
         factory=lambda: defaultdict(Tally), init=False
     )
     # By Task, the commands and edits of an agent that may only read, until its answer is judged.
-    _readers_calls: defaultdict[str | None, str] = attrs.field(
+    _read_only_tool_calls: defaultdict[str | None, str] = attrs.field(
         factory=lambda: defaultdict(str), init=False
     )
     # By the engines that can do a step. It waits only when none of them can.
@@ -149,7 +149,7 @@ class AgentRunner:
         """Read what the earlier calls under the same budget have cost."""
         await self._call_log.load(self._budget_id)
         if self._spec.options.max_task_minutes:
-            self._controls.subscribe(self._count_check)
+            self._run_context.subscribe(self._count_check)
 
     @property
     def calls(self) -> list[AgentCall]:
@@ -161,12 +161,12 @@ class AgentRunner:
 
     async def worker_for(self, task: Task) -> Engine:
         """Return the engine that would work on a Task now."""
-        engines = self._spec.engines_for(Step(phase=Phase.TASK, folder="", task=task))
+        engines = self._spec.engines_for(StepContext(phase=Phase.TASK, folder="", task=task))
         return await self._fallback.free_engine(engines) or engines[0]
 
     async def check_engines(self, folder: str) -> None:
         """Raise BadInput unless each named engine starts, and under a budget, tells its cost."""
-        step, budget = Step(phase=Phase.PROBE, folder=folder), self._spec.options.max_cost
+        step, budget = StepContext(phase=Phase.PROBE, folder=folder), self._spec.options.max_cost
         if len(self._spec.engines) == 1 and budget is None:
             return
         for engine in self._spec.engines:
@@ -193,11 +193,11 @@ class AgentRunner:
             if self._unpriced:
                 raise BadInput(_cannot_measure(self.calls[-1]))
 
-    async def work(self, step: Step, brief: str) -> tuple[str, str]:
+    async def work(self, step: StepContext, brief: str) -> tuple[str, str]:
         """Let a worker do a Task. Return its Session's id and its last message."""
-        waiting = self._controls.waiting_steers[step.task_id or ""]
+        waiting = self._run_context.waiting_steers[step.task_id or ""]
         # Each attempt has a fresh worker, which needs what the earlier ones were told too.
-        passed_on = self._controls.heard_steers[step.task_id or ""]
+        passed_on = self._run_context.heard_steers[step.task_id or ""]
 
         def steering() -> str:
             passed_on.extend(waiting)
@@ -215,37 +215,37 @@ class AgentRunner:
 
     @contextlib.contextmanager
     def _steering_mid_turn(self, session: Session, task_id: str) -> Iterator[None]:
-        """Offer the user's text to the running turn. It waits on unless the agent takes it."""
-        controls = self._controls
+        """Pass new steers to the running turn. Those that the agent does not take stay queued."""
+        run_context = self._run_context
         offered: dict[str, str] = {}
 
         def offer(steered_id: str) -> None:
             if steered_id == task_id:
-                id, text = short_id(), controls.waiting_steers[task_id][-1]
+                id, text = short_id(), run_context.waiting_steers[task_id][-1]
                 offered[id] = text
                 session.offer(Steer(id=id, text=briefs.steering([text]), extends_turn=False))
 
         def on_event(event: SessionEvent) -> None:
             if isinstance(event, SteerDelivered) and event.steer_id in offered:
-                controls.waiting_steers[task_id].remove(offered[event.steer_id])
-                controls.heard_steers[task_id].append(offered[event.steer_id])
+                run_context.waiting_steers[task_id].remove(offered[event.steer_id])
+                run_context.heard_steers[task_id].append(offered[event.steer_id])
 
         with contextlib.ExitStack() as stack:
-            stack.callback(controls.steer_added.add(offer))
+            stack.callback(run_context.steer_added.add(offer))
             stack.callback(session.subscribe(on_event))
             yield
 
-    async def ask(self, step: Step, brief: str, read: Callable[[str], T]) -> T:
+    async def ask(self, step: StepContext, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
         # Or a review would take what the user asked for as work outside the Task.
-        heard = self._controls.heard_steers.get(step.task_id or "", ())
+        heard = self._run_context.heard_steers.get(step.task_id or "", ())
         brief = briefs.joined(brief, briefs.listed("The user also told the worker", heard))
 
         async def talk(worker: WorkerSession, opening: str) -> T:
             try:
                 return read(await worker.prompt(opening))
             except WrongField as error:
-                self._controls.notice(NoticeKind.ANSWER_INVALID, str(error), step.task_id)
+                self._run_context.notice(NoticeKind.ANSWER_INVALID, str(error), step.task_id)
                 again = briefs.after_invalid_answer(str(error))
             try:
                 return read(await worker.prompt(again))
@@ -255,15 +255,15 @@ class AgentRunner:
         return await self._call(step, brief, talk)
 
     async def changed_files(
-        self, step: Step, tree: WorkingTree, before: Snapshot, volatile: VolatileFiles
+        self, step: StepContext, tree: WorkingTree, before: Snapshot, volatile: VolatileFiles
     ) -> str:
-        """Name the files that changed since `before`. If any did, say that the answer is void."""
-        calls = self._readers_calls.pop(step.task_id, "")
-        if changed := name_some(tuple(await volatile.unexplained(tree, before, calls))):
-            self._controls.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
+        """Name the files that changed in a read-only step, and give notice if there are any."""
+        calls = self._read_only_tool_calls.pop(step.task_id, "")
+        if changed := short_list(tuple(await volatile.unexplained(tree, before, calls))):
+            self._run_context.notice(NoticeKind.ANSWER_VOID, changed, step.task_id)
         return changed
 
-    async def approve(self, step: Step, request: Request) -> Decision:
+    async def approve(self, step: StepContext, request: Request) -> Decision:
         """Take a check down the approval path, under a worker's rules but with no Session."""
         path, command = self._checks_path(step), request.command or ""
         if command in self.decided and not path.forbids(request):
@@ -272,14 +272,14 @@ class AgentRunner:
             self.decided[command] = decision
         return decision
 
-    async def record_confirmed(self, step: Step, request: Request) -> None:
+    async def record_confirmed(self, step: StepContext, request: Request) -> None:
         """Audit a command that the person approved with the sheet."""
         await self._approval_path(self._checks_options(step), lambda event: None).record_confirmed(
             request
         )
 
     @contextlib.asynccontextmanager
-    async def environment(self, step: Step) -> AsyncIterator[Environment]:
+    async def environment(self, step: StepContext) -> AsyncIterator[Environment]:
         """Open a fresh Environment for a command that linx runs itself, confined as a worker is."""
         options, path = self._checks_options(step), self._checks_path(step)
         policy = attrs.evolve(options.environment_policy(step.folder), read_only=step.read_only)
@@ -291,36 +291,38 @@ class AgentRunner:
             if path.refusals:
                 self.add_usage(step, Usage(), tuple(path.refusals))
 
-    def _checks_options(self, step: Step) -> SessionOptions:
+    def _checks_options(self, step: StepContext) -> SessionOptions:
         engine = Engine(*self._spec.agent_for(step.task))
         return self._session_options(attrs.evolve(step, phase=Phase.CHECKS), engine)
 
-    def _checks_path(self, step: Step) -> ApprovalPath:
+    def _checks_path(self, step: StepContext) -> ApprovalPath:
         task_id, phase = step.task_id, Phase.CHECKS
         parked = False
 
         def on_event(event: SessionEvent) -> None:
             nonlocal parked
-            self._controls.emit(
+            self._run_context.emit(
                 WorkerEvent(task_id=task_id, phase=phase, session_id="", event=event)
             )
             self._alert(step, event)
             waits = isinstance(event, ApprovalRequired) and self.approval_timeout() > 0
             if waits or (parked and isinstance(event, ApprovalDecided)):
                 parked = waits
-                self._controls.emit(TaskParked(task_id=task_id, parked=parked))
+                self._run_context.emit(TaskParked(task_id=task_id, parked=parked))
 
         return self._approval_path(self._checks_options(step), on_event)
 
     @contextlib.asynccontextmanager
-    async def _open_session(self, step: Step, engine: Engine) -> AsyncIterator[WorkerSession]:
+    async def _open_session(
+        self, step: StepContext, engine: Engine
+    ) -> AsyncIterator[WorkerSession]:
         """Open a fresh Session. Its agent starts with the first turn, and ends with the block."""
 
         def count(event: SessionEvent) -> None:
             if isinstance(event, TurnEnded):
                 self.add_usage(step, event.usage, event.refusals)
             elif isinstance(event, ToolUse) and step.phase in _READ_ONLY and event.kind in _WRITING:
-                self._readers_calls[step.task_id] += f"{event.title} {event.arguments}\n"
+                self._read_only_tool_calls[step.task_id] += f"{event.title} {event.arguments}\n"
 
         async with self._sessions.open(self._session_options(step, engine)) as session:
             meter = CallMeter(
@@ -341,7 +343,7 @@ class AgentRunner:
             worker = WorkerSession(
                 session=session,
                 step=step,
-                controls=self._controls,
+                run_context=self._run_context,
                 before_turn=self.check_budget,
                 is_out_of_money=self._is_out_of_money,
                 quiet_after=self._spec.policy.recovery.stall_warning,
@@ -357,7 +359,7 @@ class AgentRunner:
             session.subscribe(on_event)
             yield worker
 
-    def _alert(self, step: Step, event: SessionEvent) -> None:
+    def _alert(self, step: StepContext, event: SessionEvent) -> None:
         if not isinstance(event, ApprovalRequired | InputRequired):
             self._alerts.closed(event)
         elif self.approval_timeout():
@@ -382,7 +384,7 @@ class AgentRunner:
         if options.max_tokens is not None and self.total.usage.total >= options.max_tokens:
             raise Stopped(Ending.OUT_OF_TOKENS)
         if self._unpriced:
-            self._controls.notice(NoticeKind.COST_UNKNOWN, str(self._unpriced[0]))
+            self._run_context.notice(NoticeKind.COST_UNKNOWN, str(self._unpriced[0]))
             raise Stopped(Ending.COST_UNKNOWN)
         if self._is_out_of_money():
             raise Stopped(Ending.OUT_OF_MONEY)
@@ -403,7 +405,9 @@ class AgentRunner:
             self._tallies[event.task_id].seconds += event.check.seconds
 
     @contextlib.asynccontextmanager
-    async def _within_task_time(self, step: Step, worker: WorkerSession) -> AsyncIterator[None]:
+    async def _within_task_time(
+        self, step: StepContext, worker: WorkerSession
+    ) -> AsyncIterator[None]:
         """Count the block as the Task's time, and end it with TaskTookTooLong at the limit."""
         if (seconds := step.seconds_left) is None:
             yield
@@ -434,15 +438,15 @@ class AgentRunner:
                 raise too_long from None
             raise
 
-    def announce(self, step: Step, attempt: Attempt | None = None) -> Step:
+    def announce(self, step: StepContext, attempt: Attempt | None = None) -> StepContext:
         """Emit that the step starts, and return it."""
         strategy, number = (attempt.strategy, attempt.number) if attempt else (0, 0)
-        self._controls.emit(
+        self._run_context.emit(
             PhaseStarted(task_id=step.task_id, phase=step.phase, strategy=strategy, attempt=number)
         )
         return step
 
-    def add_usage(self, step: Step, usage: Usage, refusals: tuple[Refusal, ...]) -> None:
+    def add_usage(self, step: StepContext, usage: Usage, refusals: tuple[Refusal, ...]) -> None:
         for tally in (self.total, self._tallies[step.task_id]):
             tally.usage += usage
             tally.refusals += refusals
@@ -459,7 +463,7 @@ class AgentRunner:
         """Return what a Task has used since this was last called for it."""
         return self._tallies.pop(task_id, None)
 
-    def write_log(self, step: Step, files: Mapping[str, str]) -> None:
+    def write_log(self, step: StepContext, files: Mapping[str, str]) -> None:
         if self._log and step.log:
             self._log(step.log, files)
 
@@ -469,7 +473,7 @@ class AgentRunner:
         await self._call_log.flush()
 
     async def _call(
-        self, step: Step, brief: str, talk: Callable[[WorkerSession, str], Awaitable[T]]
+        self, step: StepContext, brief: str, talk: Callable[[WorkerSession, str], Awaitable[T]]
     ) -> T:
         engines, interrupted = self._spec.engines_for(step), False
 
@@ -494,7 +498,7 @@ class AgentRunner:
             self._recovery(engines).engine = self._fallback.first_to_reset(engines).name
             raise
 
-    async def _probe(self, engines: tuple[Engine, ...], failed: Step) -> None:
+    async def _probe(self, engines: tuple[Engine, ...], failed: StepContext) -> None:
         step = self.announce(attrs.evolve(failed, phase=Phase.PROBE))
 
         async def probe_engine(engine: Engine) -> None:
@@ -519,7 +523,7 @@ class AgentRunner:
                 engine=engines[0].name,
                 limit_id=limit_id(engines),
                 spec=self._spec,
-                controls=self._controls,
+                run_context=self._run_context,
                 store=self._store,
                 alerts=self._alerts,
                 secrets=self._secrets,
@@ -529,7 +533,9 @@ class AgentRunner:
         return self._recoveries[engines]
 
     @contextlib.asynccontextmanager
-    async def _logged_session(self, step: Step, engine: Engine) -> AsyncIterator[WorkerSession]:
+    async def _logged_session(
+        self, step: StepContext, engine: Engine
+    ) -> AsyncIterator[WorkerSession]:
         name = PurePath(engine.name).name + _LOG_NAMES.get(step.phase, "-analysis")
         async with self._open_session(step, engine) as worker:
             facts = {"engine": engine.name, "model": engine.model, "sessionId": worker.session.id}
@@ -538,19 +544,19 @@ class AgentRunner:
             except AgentFailure as failure:
                 facts |= {"failureClass": failure.failure_class, "error": str(failure)}
                 for recovery in (r for among, r in self._recoveries.items() if engine in among):
-                    recovery.stderr_tail = worker.session.last_words
+                    recovery.stderr_tail = worker.session.stderr_tail
                 raise
             finally:
                 texts = {
                     "prompt.md": "\n\n".join(worker.prompts),
                     "stdout.log": "\n\n".join(worker.replies),
-                    "stderr.log": worker.session.last_words,
+                    "stderr.log": worker.session.stderr_tail,
                     "summary.txt": "".join(worker.replies[-1:]),
                     "runtime.json": json.dumps(facts, ensure_ascii=False),
                 }
                 self.write_log(step, {f"{name}-{end}": f"{text}\n" for end, text in texts.items()})
 
-    def _session_options(self, step: Step, engine: Engine) -> SessionOptions:
+    def _session_options(self, step: StepContext, engine: Engine) -> SessionOptions:
         spec, options, name = self._spec, self._spec.options, engine.name
         boundary = Boundary(
             may_change_files=step.phase not in _READ_ONLY,
@@ -581,7 +587,7 @@ class AgentRunner:
             project=spec.project or spec.workspace,
             outside_docs=spec.background.outside_docs,
             origin=RequestOrigin(
-                run_id=self._controls.run.id,
+                run_id=self._run_context.run.id,
                 task_id=step.task_id or "",
                 task_title=step.task.title if step.task else "",
             ),

@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.approval import Approval, Question
 from linx.domain.config import NotifyConfig
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged, RunEvent
@@ -30,10 +30,10 @@ from linx.ports.loop_settings import SettingsFile
 from linx.ports.notifier import MailNotSent, Notifier, Pusher
 from linx.presentation.notices import compose, compose_push
 from linx.presentation.wording import Language, Translator, duration
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 # After this many notifications about requests in quick succession, there is one a minute.
-MOST_PUSHES_AT_ONCE = 3
+MAX_PUSHES_AT_ONCE = 3
 _PUSH_INTERVAL = 60
 # Requests that come together share a message, and one that a program answers at once gets none.
 _GATHER_SECONDS = 0.5
@@ -140,7 +140,7 @@ class Alerts:
         await asyncio.gather(*self._sending)
 
     async def close(self) -> None:
-        await end(self._announcing.values())
+        await cancel_and_wait(self._announcing.values())
         await self.flush()
 
     async def diagnose(self, test: Language | None) -> list[Diagnosis]:
@@ -165,12 +165,12 @@ class Alerts:
 
     async def _push_test(self, language: Language) -> str:
         """Send a test notification and say where it went, or raise why it did not."""
-        config, words = self._config(), Translator(language)
+        config, translator = self._config(), Translator(language)
         if not config.urls:
             raise LinxError("There is nowhere to send it. Set urls under [notify] in config.toml.")
         link = config.link and f"{config.link}/"
-        body = f"{words('push.test.body')}\n{link}".strip()
-        push = Push(title=words("push.test.title"), body=body, link=link)
+        body = f"{translator('push.test.body')}\n{link}".strip()
+        push = Push(title=translator("push.test.title"), body=body, link=link)
         _require_none(await self._pusher.send(push, config.urls))
         return f"sent to {_names(config)}"
 
@@ -198,15 +198,17 @@ class Alerts:
             # The clock may have been set back.
             quiet = min(self._quiet_until - self._clock.now().timestamp(), _PUSH_INTERVAL)
             await self._clock.sleep(max(quiet, _GATHER_SECONDS))
-            now, saved_up = self._clock.now().timestamp(), MOST_PUSHES_AT_ONCE - 1
+            now, saved_up = self._clock.now().timestamp(), MAX_PUSHES_AT_ONCE - 1
             since = min(max(self._quiet_until, now - saved_up * _PUSH_INTERVAL), now)
             self._quiet_until = since + _PUSH_INTERVAL
             self._start(self._push(list(self._due.values()), to))
             self._due.clear()
 
     async def _push(self, alerts: Sequence[Alert], to: AlertContext) -> None:
-        config, words = self._config(), Translator(to.language)
-        push = compose_push(self._secrets.mask_all(alerts), words, config.link, self._clock.now())
+        config, translator = self._config(), Translator(to.language)
+        push = compose_push(
+            self._secrets.mask_all(alerts), translator, config.link, self._clock.now()
+        )
         try:
             failures = await self._pusher.send(push, config.urls)
         except LinxError as error:
@@ -239,15 +241,15 @@ class RunAlerts:
     """
 
     def __init__(
-        self, alerts: Alerts, spec: RunSpec, controls: Controls, *, recorded: bool
+        self, alerts: Alerts, spec: RunSpec, run_context: RunContext, *, recorded: bool
     ) -> None:
-        self._alerts, self._controls = alerts, controls
+        self._alerts, self._run_context = alerts, run_context
         self._repo, self._branch = spec.project or spec.workspace, spec.options.branch or ""
-        self._run_id, self._on_cluster = controls.run.id if recorded else "", spec.on_cluster
+        self._run_id, self._on_cluster = run_context.run.id if recorded else "", spec.on_cluster
         self._to = AlertContext(Language(spec.options.language), self._on_failure)
         self._failures: set[str] = set()
         self._pull_request: PullRequestStatus | None = None
-        controls.subscribe(self._on_event)
+        run_context.subscribe(self._on_event)
 
     def remote_answer_timeout(self) -> float:
         return self._alerts.remote_answer_timeout()
@@ -296,7 +298,7 @@ class RunAlerts:
         if failure in self._failures:
             return
         self._failures.add(failure)
-        if self._run_id and not self._controls.run.done:
-            self._controls.notice(NoticeKind.NOT_NOTIFIED, failure)
+        if self._run_id and not self._run_context.run.done:
+            self._run_context.notice(NoticeKind.NOT_NOTIFIED, failure)
         else:
             self._alerts.report(failure, self._to.language)

@@ -17,8 +17,8 @@ from linx.domain.delivery.attention import (
     about_held_edit,
     about_refusal,
     attention_list,
+    current_deliveries,
     shares_lines,
-    standing_work,
     unrecorded_night,
 )
 from linx.domain.delivery.backlog import Backlog, Selection
@@ -34,7 +34,7 @@ from linx.domain.delivery.events import (
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import AttentionItem, Ending, HeldEdit, RunResult
-from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
+from linx.domain.delivery.tree import Head, Snapshot, TreeError, short_list
 from linx.domain.delivery.work import RunSpec
 from linx.domain.events import (
     EndReason,
@@ -50,7 +50,7 @@ from linx.domain.turn import TICK
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
 from linx.ports.tree import Repository, Trees, WorkingTree
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.task_store import TaskStore
 
@@ -59,11 +59,11 @@ _BLOCKED = "The sandbox blocks "
 _RED = (NoticeKind.TESTS_RED, NoticeKind.GATE_RED)
 # A run comes to these only through its final checks, if it has anything to check.
 _AFTER_FINAL_CHECKS = (Ending.FINISHED, Ending.GATE_RED)
-_MOST_NOTES = 1_000_000
+_MAX_NOTES = 1_000_000
 
 
 @attrs.frozen
-class Attention:
+class AttentionReader:
     """Reads the list of a repo's latest night."""
 
     _store: LocalStore
@@ -82,7 +82,7 @@ class Attention:
 
     async def notes(self, night: Night) -> list[NightNote]:
         """Return a night's notes, oldest first."""
-        found = await self._store.starting_with(NightNote, f"{night.id}/", limit=_MOST_NOTES)
+        found = await self._store.starting_with(NightNote, f"{night.id}/", limit=_MAX_NOTES)
         return sorted(found, key=lambda note: note.created)
 
     async def latest(
@@ -102,9 +102,14 @@ class Attention:
         *,
         running: bool = False,
     ) -> tuple[AttentionItem, ...]:
-        """Return a night's list. While it runs its files are not looked at: checks swap them."""
+        """Return the items that need attention after a night's runs.
+
+        The files are not inspected during a run, as checks swap them.
+        """
         notes, deliveries = await self.notes(night), await self._tasks(night).deliveries()
-        work = [d for own in standing_work(deliveries).values() for d in own if night.includes(d)]
+        work = [
+            d for own in current_deliveries(deliveries).values() for d in own if night.includes(d)
+        ]
         found: list[AttentionItem] = []
         if work and not running:
             try:
@@ -134,7 +139,7 @@ class Attention:
             if delivery.id in missing:
                 paths.setdefault(delivery.task_id, {}).update(dict.fromkeys(missing[delivery.id]))
         return [
-            AttentionItem(AttentionKind.WORK_MISSING, task_id, name_some(tuple(names)))
+            AttentionItem(AttentionKind.WORK_MISSING, task_id, short_list(tuple(names)))
             for task_id, names in paths.items()
         ]
 
@@ -143,17 +148,17 @@ class Attention:
 
 
 @attrs.define(kw_only=True)
-class NightRecorder:
+class AttentionRecorder:
     """Stores what one run sees for its night's list, at once, so that a kill loses none of it.
 
     Call `open` first, and `flush` however the run ends.
     """
 
     _spec: RunSpec
-    _attention: Attention
+    _attention: AttentionReader
     _store: LocalStore
     _backlog: RunBacklog
-    _controls: Controls
+    _run_context: RunContext
     _clock: Clock
     _night: Night = attrs.field(init=False)
     _seconds_before: float | None = attrs.field(init=False)
@@ -164,7 +169,7 @@ class NightRecorder:
 
     @_writer.default
     def _new_writer(self) -> BackgroundWriter:
-        return BackgroundWriter(self._write, self._controls.halt)
+        return BackgroundWriter(self._write, self._run_context.halt)
 
     # The latest run of each command of the gate, on accepted files.
     _gate_runs: dict[str, CheckRun] = attrs.field(factory=dict, init=False)
@@ -189,7 +194,7 @@ class NightRecorder:
         await self._store.put(self._night)
         self._notes = {note.item: note for note in await self._attention.notes(night)}
         self._replace(UNTIL_NEXT_RUN, ())
-        self._controls.subscribe(self._on_event)
+        self._run_context.subscribe(self._on_event)
 
     async def close(
         self, result: RunResult, refusals: Sequence[Refusal]
@@ -288,7 +293,7 @@ class NightRecorder:
         self._gate_runs |= {run.command: run for run in runs}
         red = [run for run in self._gate_runs.values() if run.red]
         failing = tuple(dict.fromkeys(t for run in red if run.tests for t in run.tests.failing))
-        items = [AttentionItem(NoticeKind.TESTS_RED, None, name_some(failing, 10))]
+        items = [AttentionItem(NoticeKind.TESTS_RED, None, short_list(failing, 10))]
         items = items if failing else []
         if not gate.proposed:
             unexplained = (run for run in red if not (run.tests and run.tests.failed))
@@ -304,7 +309,7 @@ class NightRecorder:
             self._drop(AttentionItem(NoticeKind.BUDGET_UNMEASURED, None, engine))
         elif turn.reason is EndReason.END_TURN and engine not in self._measured:
             self._measured[engine] = False
-            self._controls.notice(NoticeKind.BUDGET_UNMEASURED, engine)
+            self._run_context.notice(NoticeKind.BUDGET_UNMEASURED, engine)
 
     def _note(self, item: AttentionItem) -> None:
         delivery = self._backlog.deliveries.get(item.task_id or "")
@@ -371,7 +376,7 @@ async def missing_work(
                 await look_at(series[: len(series) // 2])
             return
         changes = [c for c in await tree.changes(first.base, first.result) if c.path in edits.paths]
-        verdicts = {change.path: edits.took_away(change) for change in changes}
+        verdicts = {change.path: edits.reverted(change) for change in changes}
         if None in verdicts.values():
             # With no lines to go by, the work is gone if the file is as it was before.
             differing = set(await tree.changed_paths(first.base, now))
@@ -379,7 +384,7 @@ async def missing_work(
         if paths := tuple(path for path, gone in verdicts.items() if gone):
             missing[first.delivery_id] = paths
         for change in changes:
-            edits.pass_over(change)
+            edits.note_task_change(change)
 
     for series in reversed(_unbroken_series(landed)):
         if series[-1].result != later:

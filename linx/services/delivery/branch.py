@@ -12,14 +12,14 @@ from datetime import datetime
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.delivery.events import NoticeKind, WorkerEvent
 from linx.domain.delivery.result import Ending, Stopped
-from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TaskFiles, name_some
+from linx.domain.delivery.tree import Head, HeadMove, Snapshot, TaskFiles, short_list
 from linx.domain.events import Event
 from linx.domain.tools import ToolKind, ToolUse
 from linx.ports.tree import Repository
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 _GIT_COMMAND = re.compile(r"\bgit(?:\s+-[cC]\s+\S+|\s+--[\w-]+(?:=\S+)?)*\s+([a-z][a-z-]*)")
 # These bring in commits that others made, whoever runs them.
@@ -38,23 +38,23 @@ class BranchWatch:
         self._was_left = False
 
     @contextlib.asynccontextmanager
-    async def watching(self, controls: Controls, start: Head | None) -> AsyncIterator[None]:
+    async def watching(self, run_context: RunContext, start: Head | None) -> AsyncIterator[None]:
         """Hold the run to the branch of `start`, or else to the present one, for the block."""
         if self._repository is None:
             yield
             return
         self._branch = branch = (start or await self._repository.head()).branch
-        unsubscribe = controls.subscribe(self._on_event)
-        halting = asyncio.create_task(self._halt_when_left(controls, branch))
+        unsubscribe = run_context.subscribe(self._on_event)
+        halting = asyncio.create_task(self._halt_when_left(run_context, branch))
         try:
             await self.require()
             yield
             await self.require()
         finally:
             unsubscribe()
-            await end([halting])
+            await cancel_and_wait([halting])
             if self._was_left:
-                controls.notice(NoticeKind.BRANCH_CHANGED, branch or "detached HEAD")
+                run_context.notice(NoticeKind.BRANCH_CHANGED, branch or "detached HEAD")
 
     async def head(self) -> Head:
         return await self._repository.head() if self._repository else Head()
@@ -74,13 +74,13 @@ class BranchWatch:
         """Return the git commands, such as `commit`, of a Task's agents since the last call."""
         return self._commands.pop(task_id, set())
 
-    async def _halt_when_left(self, controls: Controls, branch: str) -> None:
+    async def _halt_when_left(self, run_context: RunContext, branch: str) -> None:
         """Stop an agent that would else go on for minutes among another branch's files."""
         assert self._repository is not None
         await self._repository.wait_for_other_branch(branch)
         if not self._was_left:
             self._was_left = True
-            controls.halt(Stopped(Ending.BRANCH_CHANGED))
+            run_context.halt(Stopped(Ending.BRANCH_CHANGED))
 
     def _on_event(self, event: Event) -> None:
         if not (isinstance(event, WorkerEvent) and isinstance(call := event.event, ToolUse)):
@@ -119,7 +119,7 @@ def attribute_moves(
                 foreign.append((before, move.commit))
         before = move.commit
     was = f" (it was at {start[:8]})" if start else ""
-    said = name_some(tuple(by_agent)) + was if by_agent else ""
+    said = short_list(tuple(by_agent)) + was if by_agent else ""
     return BranchMoves(foreign=tuple(foreign), by_agent=said)
 
 

@@ -12,14 +12,14 @@ from linx.domain.delivery.events import CheckEnded, NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckOutcome, CheckRun
 from linx.domain.delivery.test_results import Assessment, CheckResult, summarize
 from linx.domain.delivery.tree import Snapshot
-from linx.domain.delivery.work import Step
+from linx.domain.delivery.work import StepContext
 from linx.domain.events import Refusal
 from linx.domain.masking import Secrets
 from linx.domain.tools import ToolKind
 from linx.domain.usage import Usage
 from linx.ports.checks import CheckOutput, CheckRunner
 from linx.services.delivery.agent_runner import AgentRunner
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.workspace import Workspace
 
 OUTPUT_LIMIT = 12_000
@@ -80,7 +80,7 @@ class Checks:
     """
 
     _agents: AgentRunner
-    _controls: Controls
+    _run_context: RunContext
     _runner: CheckRunner
     _workspace: Workspace
     _secrets: Secrets
@@ -100,10 +100,14 @@ class Checks:
     # The withheld variables that the user has been told of.
     _withheld: set[str] = attrs.field(factory=set, init=False)
 
-    async def judge(
-        self, step: Step, command: str, files: Snapshot, assess: Callable[[CheckResult], Assessment]
+    async def run_and_assess(
+        self,
+        step: StepContext,
+        command: str,
+        files: Snapshot,
+        assess: Callable[[CheckResult], Assessment],
     ) -> tuple[CheckResult, Assessment]:
-        """Return how a command ends on `files`, which the folder holds, and whether that holds.
+        """Run a command on `files`, and return its result and its assessment.
 
         A result that holds is reused. A failure counts only if it comes again with the command
         running alone, and is otherwise a flake.
@@ -121,14 +125,14 @@ class Checks:
                 self._remember(files, step, result)
         return result, assessment
 
-    async def observe(
-        self, step: Step, command: str, files: Snapshot, *, confirm: bool = False
+    async def result_for(
+        self, step: StepContext, command: str, files: Snapshot, *, confirm: bool = False
     ) -> CheckResult:
         """Return how a command ends on `files`, from any earlier run or else in the step's folder.
 
         With `confirm`, a red result is believed only if it comes again.
         """
-        if known := await self.known(command, files):
+        if known := await self.cached_result(command, files):
             return known
         first, overlapped = await self._execute(step, command, files)
         if not (first.run.red and (overlapped or (confirm and _may_be_flaky(first)))):
@@ -140,12 +144,12 @@ class Checks:
         self._slots.always_alone |= overlapped
         return second if overlapped else self._as_flaky(step, second, overlapped)
 
-    async def known(self, command: str, files: Snapshot) -> CheckResult | None:
+    async def cached_result(self, command: str, files: Snapshot) -> CheckResult | None:
         """Return how the command last ended on these files, in any folder."""
         found = await self._find(command, files)
         return found.result if found else None
 
-    async def run(self, step: Step, command: str) -> CheckResult:
+    async def run(self, step: StepContext, command: str) -> CheckResult:
         """Run a command now, and remember nothing of it."""
         return (await self._execute(step, command, None))[0]
 
@@ -160,7 +164,7 @@ class Checks:
         self._known.clear()
 
     async def _repeat(
-        self, step: Step, command: str, files: Snapshot, overlapped: bool
+        self, step: StepContext, command: str, files: Snapshot, overlapped: bool
     ) -> CheckResult:
         """Run a command again, alone if another check could get in its way."""
         alone = overlapped or not self._isolated
@@ -175,7 +179,7 @@ class Checks:
         return found
 
     async def _execute(
-        self, step: Step, command: str, files: Snapshot | None, *, alone: bool = False
+        self, step: StepContext, command: str, files: Snapshot | None, *, alone: bool = False
     ) -> tuple[CheckResult, bool]:
         """Run a command if it is allowed. Return its result, and whether another overlapped it."""
         decision, overlapped = await self._decision(step, command), False
@@ -202,33 +206,33 @@ class Checks:
             self._workspace.volatile.paths.update(output.report_files)
             if new := [name for name in output.withheld if name not in self._withheld]:
                 self._withheld.update(new)
-                self._controls.notice(NoticeKind.WITHHELD, ", ".join(new))
+                self._run_context.notice(NoticeKind.WITHHELD, ", ".join(new))
             self._log(step, command, output)
             result = _result_of(command, output)
         result = attrs.evolve(result, run=self._secrets.mask_all(result.run))
-        self._controls.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=result.run))
+        self._run_context.emit(CheckEnded(task_id=step.task_id, phase=step.phase, check=result.run))
         if files is not None:
             self._remember(files, step, result)
         return result, overlapped
 
-    def _remember(self, files: Snapshot, step: Step, result: CheckResult) -> None:
+    def _remember(self, files: Snapshot, step: StepContext, result: CheckResult) -> None:
         self._known.appendleft(_KnownResult(files, step.folder, result))
         if len(self._known) > _RESULTS_KEPT_PER_JOB * self._jobs:
             self._known.pop()
 
-    def _as_flaky(self, step: Step, result: CheckResult, overlapped: bool) -> CheckResult:
+    def _as_flaky(self, step: StepContext, result: CheckResult, overlapped: bool) -> CheckResult:
         self._slots.always_alone |= overlapped
-        self._controls.notice(NoticeKind.FLAKY, result.run.command, step.task_id)
+        self._run_context.notice(NoticeKind.FLAKY, result.run.command, step.task_id)
         return attrs.evolve(result, run=attrs.evolve(result.run, flaky=True))
 
-    def _log(self, step: Step, command: str, output: CheckOutput) -> None:
+    def _log(self, step: StepContext, command: str, output: CheckOutput) -> None:
         self._logged[step.log, step.phase] += 1
         kind = "verify" if step.phase is Phase.CHECKS else step.phase
         name = f"{self._logged[step.log, step.phase]:02}-{kind}"
         texts = {"command.txt": command, "stdout.log": output.stdout, "stderr.log": output.stderr}
         self._agents.write_log(step, {f"{name}-{end}": text for end, text in texts.items()})
 
-    async def _decision(self, step: Step, command: str) -> Decision:
+    async def _decision(self, step: StepContext, command: str) -> Decision:
         async with self._asking[command]:
             if command not in self._decisions:
                 request = Request(kind=ToolKind.COMMAND, title=command, command=command)
@@ -260,5 +264,5 @@ def _result_of(command: str, output: CheckOutput) -> CheckResult:
 
 
 def _may_be_flaky(result: CheckResult) -> bool:
-    """Return whether it ran to its end. A time-out is too dear to repeat on a chance."""
+    """Return whether a rerun could show a flake. One that timed out is not run again."""
     return result.run.outcome in (CheckOutcome.PASSED, CheckOutcome.FAILED)

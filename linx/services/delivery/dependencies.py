@@ -8,13 +8,13 @@ import attrs
 from linx.domain.delivery.events import NoticeKind, Phase
 from linx.domain.delivery.evidence import CheckRun
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.tree import Snapshot, lists_dependencies, name_some
-from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.delivery.tree import Snapshot, lists_dependencies, short_list
+from linx.domain.delivery.work import RunSpec, StepContext
 from linx.ports.dependencies import InstalledDependencies, WorktreeSurvey
 from linx.ports.tree import Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.workspace import Workspace
 
 
@@ -32,7 +32,7 @@ class Dependencies:
     _workspace: Workspace
     _agents: AgentRunner
     _checks: Checks
-    _controls: Controls
+    _run_context: RunContext
     _survey: WorktreeSurvey = attrs.field(init=False)
     # The user's files before the first Task, also if that was in an earlier run.
     _start: Snapshot = attrs.field(default="", init=False)
@@ -56,7 +56,7 @@ class Dependencies:
         first = min(accepted, key=lambda each: each.ended, default=None)
         if workspace.on_branch:
             # What earlier nights added to the branch was never installed in the user's folder.
-            self._start = await workspace.on_branch.installed_for()
+            self._start = await workspace.on_branch.tip_with_user_manifests()
         elif (
             first and first.base and self._spec.issue_id and await workspace.has_snapshots_of(first)
         ):
@@ -71,7 +71,7 @@ class Dependencies:
         finally:
             await self.repair(last=True)
             if manifests := await self.uninstalled_manifests():
-                self._controls.notice(NoticeKind.LOCKFILE_CHANGED, name_some(manifests, 20))
+                self._run_context.notice(NoticeKind.LOCKFILE_CHANGED, short_list(manifests, 20))
 
     async def survey(self, commands: Sequence[str]) -> str:
         """Settle the set-up. Return why checks would not run a worktree's code, if that is so."""
@@ -129,7 +129,7 @@ class Dependencies:
 
     async def set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
         """Set up a worktree afresh for `files`, which it holds. Return the run if that failed."""
-        async with tree.setting_up():
+        async with tree.allowing_setup_writes():
             return await self._set_up(tree, files, task)
 
     async def _set_up(self, tree: Worktree, files: Snapshot, task: Task | None) -> CheckRun | None:
@@ -143,7 +143,9 @@ class Dependencies:
             await environment.copy_into(tree.path, self._survey.setup)
         self._agents.folder_env[tree.path] = await environment.variables(tree.path)
         if command:
-            step = self._agents.announce(Step(phase=Phase.SETUP, folder=tree.path, task=task))
+            step = self._agents.announce(
+                StepContext(phase=Phase.SETUP, folder=tree.path, task=task)
+            )
             run = (await self._checks.run(step, command)).run
             await self.repair(task)
             # It may have made a virtual environment.
@@ -161,8 +163,8 @@ class Dependencies:
         """Put back whatever of the user's environment points at a worktree. Return if any did."""
         if repaired := tuple(await self._installed.repair(last=last)):
             self._checks.environment_changed(self._spec.workspace)
-            detail, task_id = name_some(repaired), task.id if task else None
-            self._controls.notice(NoticeKind.ENVIRONMENT_REPAIRED, detail, task_id)
+            detail, task_id = short_list(repaired), task.id if task else None
+            self._run_context.notice(NoticeKind.ENVIRONMENT_REPAIRED, detail, task_id)
         return bool(repaired)
 
     async def _changed(self, before: Snapshot, after: Snapshot) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.delivery.backlog import Backlog, Selection
 from linx.domain.delivery.events import NoticeKind, Phase, RunEnded, RunStarted
 from linx.domain.delivery.issue import Delivery, Issue, IssueStatus, TaskStatus
@@ -36,7 +36,7 @@ from linx.ports.tree import Trees
 from linx.services.approval.approvals import Approvals
 from linx.services.delivery.agent_runner import AgentRunner, ApprovalPaths, LogWriter, NoAnswer
 from linx.services.delivery.alerts import Alerts, RunAlerts
-from linx.services.delivery.attention import Attention, NightRecorder
+from linx.services.delivery.attention import AttentionReader, AttentionRecorder
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
 from linx.services.delivery.executor import RemoteExecutor
@@ -45,7 +45,7 @@ from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.landing import Landing
 from linx.services.delivery.metering import CallLog
 from linx.services.delivery.path import DeliveryPath
-from linx.services.delivery.run import Controls, Runs
+from linx.services.delivery.run import RunContext, Runs
 from linx.services.delivery.run_backlog import BacklogView, RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.steering import RunSteering
@@ -95,13 +95,13 @@ class RunServices:
     executable: Callable[[str], str | None]
     # For the run that a cluster's worker leads: its id, and who makes its attempts.
     run_id: str = ""
-    elsewhere: Callable[[Controls, AgentRunner], RemoteExecutor] | None = None
+    elsewhere: Callable[[RunContext, AgentRunner], RemoteExecutor] | None = None
 
 
 # Drives the scheduler until what the run is for is reached, or out of reach.
 RunGoal = Callable[[Scheduler, RunBacklog, AgentRunner, Workspace], Awaitable[Ending]]
 # Returns the result with what only the caller knows, just before `run.ended`.
-Finish = Callable[[RunResult, Backlog], Awaitable[RunResult]]
+RunFinalizer = Callable[[RunResult, Backlog], Awaitable[RunResult]]
 
 
 async def prove_all(scheduler: Scheduler, *_: object) -> Ending:
@@ -109,28 +109,28 @@ async def prove_all(scheduler: Scheduler, *_: object) -> Ending:
     return await scheduler.prove()
 
 
-def settle_sandbox(
+def resolve_sandbox_option(
     services: RunServices,
-    controls: Controls,
+    run_context: RunContext,
     spec: RunSpec,
     earlier: Issue | None,
     deliveries: Iterable[Delivery] = (),
 ) -> RunSpec:
-    """Return the terms with `options.sandbox` True or False. Nothing in a repo has a say in it.
+    """Decide whether the run is sandboxed, and return the RunSpec with that set.
 
     The caller's choice wins. Without one, an unfinished Issue or Delivery that ran in the sandbox
-    stays there, and otherwise config.toml decides.
+    stays there, and otherwise config.toml decides. Nothing in a repo has a say in it.
     """
     held = bool(earlier and earlier.unfinished and earlier.sandbox)
     held |= any(each.open and each.sandbox for each in deliveries)
     if (chosen := spec.options.sandbox) is None:
         chosen = held or bool(services.sandbox.config().enabled)
     elif held and not chosen:
-        controls.notice(NoticeKind.SANDBOX_OFF)
+        run_context.notice(NoticeKind.SANDBOX_OFF)
     return attrs.evolve(spec, options=attrs.evolve(spec.options, sandbox=chosen))
 
 
-def settle_worktrees(services: RunServices, spec: RunSpec, tasks: int) -> RunSpec:
+def resolve_worktrees_option(services: RunServices, spec: RunSpec, tasks: int) -> RunSpec:
     """Return the terms with `options.worktrees` True or False, for a run of this many Tasks."""
     options = spec.options
     if options.worktrees is not None:
@@ -141,14 +141,14 @@ def settle_worktrees(services: RunServices, spec: RunSpec, tasks: int) -> RunSpe
 
 async def drive_run(
     services: RunServices,
-    controls: Controls,
+    run_context: RunContext,
     spec: RunSpec,
     *,
     tasks: Backlog,
     issue: Issue | None,
     view: BacklogView,
     goal: RunGoal = prove_all,
-    finish: Finish | None = None,
+    finish: RunFinalizer | None = None,
     selection: Selection = _EVERY_TASK,
     resumed: bool = False,
     log: LogWriter | None = None,
@@ -160,9 +160,9 @@ async def drive_run(
     The caller has registered the run with `Runs`, and so holds the workspace's lock.
     """
     secrets, clock, trees = services.secrets, services.clock, services.trees
-    spec = settle_sandbox(services, controls, spec, issue)
+    spec = resolve_sandbox_option(services, run_context, spec, issue)
     left = sum(task.status is not TaskStatus.DONE for task in tasks)
-    spec = settle_worktrees(
+    spec = resolve_worktrees_option(
         services, spec, 1 if selection.task_id else min(left, selection.most or left)
     )
     spec = attrs.evolve(spec, on_cluster=services.elsewhere is not None)
@@ -175,22 +175,24 @@ async def drive_run(
         spec=spec,
         store=TaskStore(services.store, spec.workspace, spec.scope),
         view=view,
-        controls=controls,
+        run_context=run_context,
         secrets=secrets,
         clock=clock,
     )
     await backlog.open(tasks)
-    alerts = RunAlerts(services.alerts, spec, controls, recorded=True)
+    alerts = RunAlerts(services.alerts, spec, run_context, recorded=True)
     agents = await agent_runner(
         services,
-        controls,
+        run_context,
         spec,
         alerts=alerts,
         log=log,
         on_approval=on_approval,
         on_question=on_question,
     )
-    workspace, checks, dependencies, worktrees = await work_parts(services, controls, spec, agents)
+    workspace, checks, dependencies, worktrees = await work_parts(
+        services, run_context, spec, agents
+    )
     gate = GateKeeper(
         gate=spec.gate,
         backlog=backlog,
@@ -198,12 +200,12 @@ async def drive_run(
         worktrees=worktrees,
         agents=agents,
         checks=checks,
-        controls=controls,
+        run_context=run_context,
     )
     landing = Landing(
         workspace=workspace,
         backlog=backlog,
-        controls=controls,
+        run_context=run_context,
         commit=spec.options.commit,
     )
     path = DeliveryPath(
@@ -215,8 +217,8 @@ async def drive_run(
         checks=checks,
         gate=gate,
         landing=landing,
-        elsewhere=services.elsewhere(controls, agents) if services.elsewhere else None,
-        controls=controls,
+        elsewhere=services.elsewhere(run_context, agents) if services.elsewhere else None,
+        run_context=run_context,
         secrets=secrets,
         clock=clock,
     )
@@ -229,14 +231,14 @@ async def drive_run(
         worktrees=worktrees,
         agents=agents,
         gate=gate,
-        controls=controls,
+        run_context=run_context,
     )
-    recorder = NightRecorder(
+    recorder = AttentionRecorder(
         spec=spec,
-        attention=Attention(services.store, trees, spec.workspace, spec.repo_id),
+        attention=AttentionReader(services.store, trees, spec.workspace, spec.repo_id),
         store=services.store,
         backlog=backlog,
-        controls=controls,
+        run_context=run_context,
         clock=clock,
     )
     head = await workspace.repository.head() if workspace.repository else Head()
@@ -246,7 +248,7 @@ async def drive_run(
         scheduler=scheduler,
         backlog=backlog,
         workspace=workspace,
-        controls=controls,
+        run_context=run_context,
         store=services.store,
         secrets=secrets,
         clock=clock,
@@ -264,7 +266,7 @@ async def drive_run(
         backlog=backlog,
         workspace=workspace,
         agents=agents,
-        controls=controls,
+        run_context=run_context,
         alerts=alerts,
         secrets=secrets,
         clock=clock,
@@ -277,7 +279,7 @@ async def drive_run(
 
 
 async def work_parts(
-    services: RunServices, controls: Controls, spec: RunSpec, agents: AgentRunner
+    services: RunServices, run_context: RunContext, spec: RunSpec, agents: AgentRunner
 ) -> tuple[Workspace, Checks, Dependencies, Worktrees]:
     """Build what work on a Task needs besides its agents, for a run or for one attempt of it."""
     trees, confined, listed = services.trees, bool(spec.options.sandbox), services.sandbox.config()
@@ -286,7 +288,7 @@ async def work_parts(
     )
     checks = Checks(
         agents=agents,
-        controls=controls,
+        run_context=run_context,
         runner=services.checks,
         workspace=workspace,
         secrets=services.secrets,
@@ -301,7 +303,7 @@ async def work_parts(
         workspace=workspace,
         agents=agents,
         checks=checks,
-        controls=controls,
+        run_context=run_context,
     )
     worktrees = Worktrees(
         spec=spec,
@@ -309,14 +311,14 @@ async def work_parts(
         dependencies=dependencies,
         agents=agents,
         checks=checks,
-        controls=controls,
+        run_context=run_context,
     )
     return workspace, checks, dependencies, worktrees
 
 
 async def agent_runner(
     services: RunServices,
-    controls: Controls,
+    run_context: RunContext,
     spec: RunSpec,
     *,
     alerts: RunAlerts | None = None,
@@ -327,12 +329,12 @@ async def agent_runner(
     """Build the AgentRunner of a run, or of the analysis before it."""
     agents = AgentRunner(
         spec=spec,
-        controls=controls,
+        run_context=run_context,
         sessions=services.sessions,
         approval_path=services.approval_path,
         open_environment=services.open_environment,
         store=services.store,
-        alerts=alerts or RunAlerts(services.alerts, spec, controls, recorded=False),
+        alerts=alerts or RunAlerts(services.alerts, spec, run_context, recorded=False),
         secrets=services.secrets,
         clock=services.clock,
         logged_in=services.logged_in,
@@ -340,12 +342,12 @@ async def agent_runner(
         executable=services.executable,
         fallback=Fallback(
             policy=spec.policy.recovery,
-            controls=controls,
+            run_context=run_context,
             store=services.store,
             secrets=services.secrets,
             clock=services.clock,
         ),
-        call_log=CallLog(store=services.store, controls=controls),
+        call_log=CallLog(store=services.store, run_context=run_context),
         log=log,
         on_approval=on_approval,
         on_question=on_question,
@@ -360,17 +362,17 @@ class RunDriver:
 
     _spec: RunSpec
     _goal: RunGoal
-    _finish: Finish | None
+    _finish: RunFinalizer | None
     _selection: Selection
     _scheduler: Scheduler
     _dependencies: Dependencies
     _steering: RunSteering
     _gate: GateKeeper
-    _recorder: NightRecorder
+    _recorder: AttentionRecorder
     _backlog: RunBacklog
     _workspace: Workspace
     _agents: AgentRunner
-    _controls: Controls
+    _run_context: RunContext
     _alerts: RunAlerts
     _secrets: Secrets
     _clock: Clock
@@ -404,13 +406,13 @@ class RunDriver:
         if await self._alert_end(result.ending, result.error, result.attention):
             # The notification that failed belongs on the list too.
             result = attrs.evolve(result, attention=await self._close_night(result))
-        self._controls.emit(RunEnded(result=result))
+        self._run_context.emit(RunEnded(result=result))
         return result
 
     async def _outcome(self) -> RunResult:
         """Do the work, and turn each orderly way of ending it into a result."""
         try:
-            return RunResult(ending=await self._controls.until_halted(self._work()))
+            return RunResult(ending=await self._run_context.until_halted(self._work()))
         except Stopped as stop:
             return RunResult(ending=stop.ending)
         except NoAnswer as error:
@@ -443,10 +445,14 @@ class RunDriver:
                 await repository.recover()
                 await repository.remove_worktrees()
                 stack.push_async_callback(repository.remove_worktrees)
-            await stack.enter_async_context(workspace.watching(self._controls, self._backlog.issue))
+            await stack.enter_async_context(
+                workspace.watching(self._run_context, self._backlog.issue)
+            )
             await stack.enter_async_context(self._dependencies.watching(self._backlog.accepted()))
             stack.push_async_callback(self._agents.close)
-            stack.push_async_callback(end, [asyncio.create_task(self._halt_at_time_limit())])
+            stack.push_async_callback(
+                cancel_and_wait, [asyncio.create_task(self._halt_at_time_limit())]
+            )
             await stack.enter_async_context(self._steering.serving())
             return await self._scheduler.run(
                 lambda: self._goal(self._scheduler, self._backlog, self._agents, workspace)
@@ -455,7 +461,7 @@ class RunDriver:
     async def _halt_at_time_limit(self) -> None:
         if minutes := self._spec.options.max_minutes:
             await self._clock.sleep(minutes * 60)
-            self._controls.halt(Stopped(Ending.OUT_OF_TIME))
+            self._run_context.halt(Stopped(Ending.OUT_OF_TIME))
 
     def _usage_of_planning(self, resumed: bool) -> Usage:
         """Return what the calls before this run took that no earlier run has counted."""
@@ -469,7 +475,7 @@ class RunDriver:
 
     def _emit_start(self, resumed: bool, planning: Usage) -> None:
         spec, tasks, repository = self._spec, self._backlog.tasks, self._workspace.repository
-        self._controls.emit(
+        self._run_context.emit(
             RunStarted(
                 issue_id=spec.issue_id,
                 repo=spec.workspace,
@@ -482,7 +488,7 @@ class RunDriver:
             )
         )
         if repository is None:
-            self._controls.notice(NoticeKind.NO_GIT)
+            self._run_context.notice(NoticeKind.NO_GIT)
 
     async def _alert_end(
         self, state: str, message: str, attention: tuple[AttentionItem, ...]

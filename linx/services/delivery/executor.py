@@ -25,7 +25,7 @@ from linx.domain.delivery.evidence import (
 )
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.tree import TaskFiles
-from linx.domain.delivery.work import Step, WorkOrder, WorkResult
+from linx.domain.delivery.work import StepContext, WorkOrder, WorkResult
 from linx.presentation.commit_message import commit_message
 from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.checks import Checks
@@ -162,7 +162,7 @@ class Executor:
     def _hooks_for(self, order: WorkOrder) -> CommitHooks | None:
         return self._hooks if order.spec.options.hooks and self._repository else None
 
-    async def _review(self, step: Step, order: WorkOrder, proof: Proof) -> Review:
+    async def _review(self, step: StepContext, order: WorkOrder, proof: Proof) -> Review:
         """Have a fresh agent judge each criterion, and each doubtful change to a test."""
         task, suspects = order.task, tuple(dict.fromkeys(proof.suspects))
         brief = briefs.review_brief(
@@ -196,7 +196,7 @@ class Executor:
         refusal = f"\nThe dispute was not upheld. {shortfall(ruling)}".rstrip()
         return attrs.evolve(attempt, detail=attempt.detail + refusal)
 
-    def _start_step(self, order: WorkOrder, phase: Phase) -> Step:
+    def _start_step(self, order: WorkOrder, phase: Phase) -> StepContext:
         return self._agents.announce(order.step(phase, self._folder.tree.path), order.attempt)
 
 

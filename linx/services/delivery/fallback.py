@@ -16,7 +16,7 @@ from linx.domain.errors import AgentFailure
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Fallback:
     """
 
     _policy: RecoveryPolicy
-    _controls: Controls
+    _run_context: RunContext
     _store: LocalStore
     _secrets: Secrets
     _clock: Clock
@@ -62,7 +62,7 @@ class Fallback:
                     # A broken fallback must not end a run that would have waited without one.
                     self._put(engine, failure, self._limits[limit_id([wanted])].until)
                     message = f"{engine}: {headline(self._secrets.mask(str(failure)))}"
-                    self._controls.notice(NoticeKind.FALLBACK_FAILED, message)
+                    self._run_context.notice(NoticeKind.FALLBACK_FAILED, message)
                 else:
                     raise
         limit = self._limits[limit_id([self.first_to_reset(engines)])]
@@ -75,7 +75,7 @@ class Fallback:
         )
 
     async def lift_limits(self, engines: Sequence[Engine]) -> None:
-        """End the limits if all still hold after a wait, since a person has cut that short."""
+        """Clear the recorded limits if every engine is still limited, as after "retry now"."""
         if await self.free_engine(engines) is None:
             limits = [self._limits[limit_id([engine])] for engine in engines]
             self._limits |= {
@@ -105,7 +105,7 @@ class Fallback:
     def _announce(self, wanted: Engine, chosen: Engine) -> None:
         if chosen != wanted and wanted not in self._replaced:
             self._replaced.add(wanted)
-            self._controls.notice(NoticeKind.FALLBACK, f"{wanted} -> {chosen}")
+            self._run_context.notice(NoticeKind.FALLBACK, f"{wanted} -> {chosen}")
         elif chosen == wanted and wanted in self._replaced:
             self._replaced.remove(wanted)
-            self._controls.notice(NoticeKind.ENGINE_BACK, str(wanted))
+            self._run_context.notice(NoticeKind.ENGINE_BACK, str(wanted))

@@ -8,8 +8,13 @@ import attrs
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.evidence import CheckRun, Fault
 from linx.domain.delivery.issue import Delivery, Task
-from linx.domain.delivery.tree import Head, RescuedEdits, Snapshot, TaskFiles, name_some
-from linx.domain.delivery.weakening import Suspect, among_ignored, hidden_settings, suspect_changes
+from linx.domain.delivery.tree import Head, RescuedEdits, Snapshot, TaskFiles, short_list
+from linx.domain.delivery.weakening import (
+    Suspect,
+    hidden_settings,
+    ignored_file_suspects,
+    suspect_changes,
+)
 from linx.domain.masking import Secrets
 from linx.ports.tree import Checkout, Repository, WorkingTree
 from linx.services.delivery import branch
@@ -64,7 +69,7 @@ class TaskFolder(Protocol):
         """Put the work out of the way of other Tasks, in the Delivery's `shelf`."""
 
 
-class InPlace:
+class InPlaceFolder:
     """The user's own folder. Whatever could be the user's own edit is left in it."""
 
     def __init__(self, workspace: Workspace, backlog: RunBacklog, secrets: Secrets) -> None:
@@ -128,7 +133,9 @@ class InPlace:
         workspace, head = self._workspace, await self._workspace.branch.head()
         assert delivery.base is not None
         if workspace.repository and workspace.branch.is_elsewhere(head):
-            return await self._leave(workspace.repository, delivery, delivery.base, head)
+            return await self._shelve_after_branch_switch(
+                workspace.repository, delivery, delivery.base, head
+            )
         files = await self._work_now(delivery.base, head, after_agent=True)
         await workspace.checkpoint(delivery, "base", files.base)
         await workspace.checkpoint(delivery, "interrupted", files.now)
@@ -151,7 +158,7 @@ class InPlace:
             shelf = await repository.shelve(checkpoint_name(delivery, "shelf"), self._back_to)
         left = self._back_to if repository else await self.tree.snapshot()
         grave = await self._grave_changes(delivery, left)
-        grave += await self._left_among_ignored(delivery)
+        grave += await self._leftover_ignored_files(delivery)
         unshelved = {suspect.path: suspect for suspect in (*delivery.unshelved, *grave)}
         return attrs.evolve(delivery, shelf=shelf, unshelved=tuple(unshelved.values()))
 
@@ -198,14 +205,14 @@ class InPlace:
             ref = await workspace.checkpoint(delivery, "base", files.base)
             detail = str(RescuedEdits(paths, ref or ""))
             if back := tuple(path for path in paths if path in removed.put_back):
-                detail += f". Back in your folder already: {name_some(back)}"
+                detail += f". Back in your folder already: {short_list(back)}"
             workspace.notice(NoticeKind.EDITS_REMOVED, detail, delivery.task_id)
         if removed.files == files.now:
             return files
         await repository.land_around_edits(files.now, removed.files)
         return TaskFiles(files.base, await self.tree.snapshot())
 
-    async def _leave(
+    async def _shelve_after_branch_switch(
         self, repository: Repository, delivery: Delivery, base: Snapshot, head: Head
     ) -> Delivery:
         """Take the work out of a folder that is on another branch now, to go on with it later."""
@@ -255,13 +262,13 @@ class InPlace:
         suspects = suspect_changes(masked, delivery.checks, delivery.first_failures)
         return [suspect for suspect in suspects if suspect.grave]
 
-    async def _left_among_ignored(self, delivery: Delivery) -> tuple[Suspect, ...]:
+    async def _leftover_ignored_files(self, delivery: Delivery) -> tuple[Suspect, ...]:
         """Return what failed work did to ignored files. No shelf holds those, so it stays."""
         if not (self.checkout and delivery.ignored_before):
             return ()
         changes = await self.checkout.ignored_changes(delivery.ignored_before)
         needed = changes.made if delivery.fault is Fault.WOULD_NOT_LAND else ()
-        return self._secrets.mask_all(among_ignored(needed, changes.tampered))
+        return self._secrets.mask_all(ignored_file_suspects(needed, changes.tampered))
 
 
 def with_work(delivery: Delivery, work: Snapshot | None) -> Delivery:

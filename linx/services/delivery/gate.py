@@ -12,20 +12,25 @@ from linx.domain.delivery.evidence import Breakage, CheckOutcome, CheckRun, Stan
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.policy import Gate, GateTime
 from linx.domain.delivery.steering import holds_folder
-from linx.domain.delivery.test_results import Assessment, CheckResult, file_of, no_worse
-from linx.domain.delivery.tree import Snapshot, name_some
-from linx.domain.delivery.work import Step
+from linx.domain.delivery.test_results import (
+    Assessment,
+    CheckResult,
+    assess_against_baseline,
+    file_of,
+)
+from linx.domain.delivery.tree import Snapshot, short_list
+from linx.domain.delivery.work import StepContext
 from linx.domain.errors import BadInput
 from linx.ports.tree import Checkout
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
 
 # A Task that keeps breaking another's checks, or the gate, ends as a failure.
-_MOST_REOPENINGS = 2
+_MAX_REOPENINGS = 2
 
 
 @attrs.frozen
@@ -47,7 +52,7 @@ class GateKeeper:
     _worktrees: Worktrees
     _agents: AgentRunner
     _checks: Checks
-    _controls: Controls
+    _run_context: RunContext
     # How each command of the gate ended before the first Task. None until `start`.
     _at_start: dict[str, CheckResult] | None = attrs.field(default=None, init=False)
     _reopenings: Counter[str] = attrs.field(factory=Counter, init=False)
@@ -85,7 +90,9 @@ class GateKeeper:
         self._at_start = {}
         for command, result in results.items():
             if self._gate.proposed and result.run.unexplained:
-                self._controls.notice(NoticeKind.GATE_DROPPED, str(result.run).partition("\n")[0])
+                self._run_context.notice(
+                    NoticeKind.GATE_DROPPED, str(result.run).partition("\n")[0]
+                )
             elif result.run.outcome is CheckOutcome.REFUSED:
                 raise BadInput(
                     f"The gate's {result.run}\nNo Task was started, as it could never pass. "
@@ -102,7 +109,7 @@ class GateKeeper:
         commands, workspace = {each.command for each in required}, self._workspace
         if not required:
             return False
-        files = await workspace.protect()
+        files = await workspace.checkpoint_before_checks()
         if (
             (last := self._last_checked)
             and last[1] == commands
@@ -111,7 +118,7 @@ class GateKeeper:
             return False
         async with self._worktrees.for_final_checks(self._backlog.tasks) as checkout:
             tree = checkout or workspace.tree
-            step = self._agents.announce(Step(phase=Phase.RECHECK, folder=tree.path))
+            step = self._agents.announce(StepContext(phase=Phase.RECHECK, folder=tree.path))
             failed = await self._failures(step, required, files)
             # Another branch's files say nothing against this run's Tasks.
             await workspace.branch.require()
@@ -119,7 +126,9 @@ class GateKeeper:
             await workspace.volatile.note_checks(tree, files, now := await tree.snapshot())
             if not failed and not await workspace.same(files, now):
                 self._checks.environment_changed(tree.path)
-                failed = await self._failures(step, required, await workspace.protect())
+                failed = await self._failures(
+                    step, required, await workspace.checkpoint_before_checks()
+                )
             self.red = []
             reopened = await self._reopen_culprits(failed, landed, checkout)
         if self.waits_for_end and not any(each.owner is None for each, _ in failed):
@@ -138,22 +147,22 @@ class GateKeeper:
     def notice_what_is_red(self) -> None:
         """Give notice of what was still red in the last final checks."""
         for command in self.red:
-            self._controls.notice(NoticeKind.GATE_RED, command)
+            self._run_context.notice(NoticeKind.GATE_RED, command)
         if self._red_tests:
-            self._controls.notice(NoticeKind.TESTS_RED, name_some(tuple(self._red_tests), 10))
+            self._run_context.notice(NoticeKind.TESTS_RED, short_list(tuple(self._red_tests), 10))
 
     async def _first_results(self, commands: Sequence[str]) -> dict[str, CheckResult]:
         workspace, checks, results = self._workspace, self._checks, {}
         async with self._worktrees.for_first_gate(self._backlog.tasks) as checkout:
-            tree, files = checkout or workspace.tree, await workspace.protect()
-            step = self._agents.announce(Step(phase=Phase.GATE, folder=tree.path))
+            tree, files = checkout or workspace.tree, await workspace.checkpoint_before_checks()
+            step = self._agents.announce(StepContext(phase=Phase.GATE, folder=tree.path))
             async with self._without_interrupted_work(checkout, files) as shown:
                 for each in commands:
-                    if known := await checks.known(each, shown):
+                    if known := await checks.cached_result(each, shown):
                         # It ran as the worktree was tried out, and is the gate's first run too.
                         ended = CheckEnded(task_id=None, phase=Phase.GATE, check=known.run)
-                        self._controls.emit(ended)
-                    results[each] = await checks.observe(step, each, shown, confirm=True)
+                        self._run_context.emit(ended)
+                    results[each] = await checks.result_for(step, each, shown, confirm=True)
             await workspace.volatile.note_checks(tree, files, await tree.snapshot())
         return results
 
@@ -169,7 +178,7 @@ class GateKeeper:
         left = next(filter(holds_folder, self._backlog.deliveries.values()), None)
         if left and left.base and workspace.repository:
             shown = await workspace.rebased(left.result or files, files, left.base) or left.base
-        async with workspace.showing(checkout if shown != files else None, shown):
+        async with workspace.swapped_to(checkout if shown != files else None, shown):
             yield shown
 
     def _required_checks(self, landed: Sequence[Delivery]) -> list[_RequiredCheck]:
@@ -184,16 +193,20 @@ class GateKeeper:
         # Of Tasks that share a check, the last to be accepted answers for it.
         owners = {run.command: (each, run) for each in landed for run in each.after}
         return gate + [
-            _RequiredCheck(command, partial(no_worse, CheckResult.from_record(run)), owner)
+            _RequiredCheck(
+                command, partial(assess_against_baseline, CheckResult.from_record(run)), owner
+            )
             for command, (owner, run) in owners.items()
         ]
 
     async def _failures(
-        self, step: Step, required: Sequence[_RequiredCheck], files: Snapshot
+        self, step: StepContext, required: Sequence[_RequiredCheck], files: Snapshot
     ) -> list[tuple[_RequiredCheck, Assessment]]:
         failed, self._red_tests = [], {}
         for each in required:
-            result, assessment = await self._checks.judge(step, each.command, files, each.assess)
+            result, assessment = await self._checks.run_and_assess(
+                step, each.command, files, each.assess
+            )
             self._red_tests |= dict.fromkeys(assessment.still_failing)
             if assessment.failure:
                 failed.append((each, assessment))
@@ -202,7 +215,7 @@ class GateKeeper:
         return failed
 
     async def _lower_strength(self, delivery: Delivery) -> None:
-        """Take back the word "proven" from work that stays accepted."""
+        """Lower an accepted Delivery's strength from proven to checked."""
         *earlier, last = delivery.attempts
         if last.strength is Strength.PROVEN:
             attempts = (*earlier, attrs.evolve(last, strength=Strength.CHECKED))
@@ -249,12 +262,12 @@ class GateKeeper:
                 self.red.append(obligation.command)
         for task_id, causes in blamed.items():
             self._reopenings[task_id] += 1
-            self._controls.notice(NoticeKind.REOPENED, causes[0][0].command, task_id)
+            self._run_context.notice(NoticeKind.REOPENED, causes[0][0].command, task_id)
             await self._backlog.reopen(
                 task_id,
                 f"On the final files, {causes[0][1]}",
                 broke=tuple(dict.fromkeys(breakage for breakage, _ in causes)),
-                for_good=self._reopenings[task_id] > _MOST_REOPENINGS,
+                for_good=self._reopenings[task_id] > _MAX_REOPENINGS,
             )
         return bool(blamed)
 
@@ -267,15 +280,17 @@ class GateKeeper:
         """
         if checkout is None or not suspects:
             return suspects[0] if len(suspects) == 1 and not obligation.owner else None
-        step = self._agents.announce(Step(phase=Phase.BISECT, folder=checkout.path))
+        step = self._agents.announce(StepContext(phase=Phase.BISECT, folder=checkout.path))
 
         async def holds(files: Snapshot | None) -> bool:
             assert files is not None
-            known = await self._checks.known(obligation.command, files)
-            async with self._workspace.showing(None if known else checkout, files):
+            known = await self._checks.cached_result(obligation.command, files)
+            async with self._workspace.swapped_to(None if known else checkout, files):
                 if not known:
                     await self._worktrees.prepare_final(files)
-                result = await self._checks.observe(step, obligation.command, files, confirm=True)
+                result = await self._checks.result_for(
+                    step, obligation.command, files, confirm=True
+                )
             return not obligation.assess(result).failure
 
         low, high = 0, len(suspects)
@@ -293,11 +308,11 @@ def _gate_holds(start: CheckResult, reasoned: set[str] | None, now: CheckResult)
 
     Tests may be missing from the files in `reasoned`, or with None, from any.
     """
-    held = no_worse(start, now)
+    held = assess_against_baseline(start, now)
     if not held.failure and now.run.red and (now.run.unexplained or start.run.unexplained):
         return Assessment(failure=str(now.run))
     lost = tuple(t for t in held.missing if reasoned is not None and file_of(t) not in reasoned)
     if lost and not held.failure:
-        why = f"`{now.run.command}` no longer runs these tests: {name_some(lost, 20)}."
+        why = f"`{now.run.command}` no longer runs these tests: {short_list(lost, 20)}."
         return Assessment(failure=why, broken=lost)
     return held

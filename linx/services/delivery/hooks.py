@@ -14,9 +14,9 @@ import attrs
 
 from linx.domain.approval import Request
 from linx.domain.delivery.events import Phase
-from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
+from linx.domain.delivery.tree import Snapshot, TaskFiles, short_list
 from linx.domain.delivery.weakening import Suspect
-from linx.domain.delivery.work import Step, WorkOrder
+from linx.domain.delivery.work import StepContext, WorkOrder
 from linx.domain.tools import ToolKind
 from linx.ports.commands import CommandResult
 from linx.ports.tree import Worktree
@@ -24,7 +24,7 @@ from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import OUTPUT_LIMIT
 from linx.services.delivery.folders import TaskFolder
 from linx.services.delivery.workspace import Workspace
-from linx.services.delivery.worktrees import InWorktree, Worktrees
+from linx.services.delivery.worktrees import WorktreeFolder, Worktrees
 
 # A formatter fails as it rewrites a file, and passes the next time. Two may need a round each.
 _ROUNDS = 3
@@ -76,7 +76,7 @@ class CommitHooks:
         """Run the hooks on reviewed work that is about to be committed with this message."""
         outcome = await self.pre_commit(order)
         if outcome.files != order.files and not outcome.refusal:
-            paths = name_some(
+            paths = short_list(
                 tuple(await self._folder.tree.changed_paths(order.files, outcome.files))
             )
             return attrs.evolve(outcome, refusal=f"The pre-commit hook has rewritten {paths}.")
@@ -114,7 +114,7 @@ class CommitHooks:
     @contextlib.asynccontextmanager
     async def _worktree(self, order: WorkOrder) -> AsyncIterator[Worktree]:
         """Give the Task's own worktree, or if it is at work in the user's folder, lend one."""
-        if isinstance(self._folder, InWorktree):
+        if isinstance(self._folder, WorktreeFolder):
             yield self._folder.tree
         else:
             async with self._worktrees.for_hooks(order.task, order.files) as tree:
@@ -141,18 +141,18 @@ class PrePushHook:
 
         `update` is the line that git would give it about the ref.
         """
-        files = await self._workspace.observe()
+        files = await self._workspace.snapshot_and_track_edits()
         async with self._worktrees.for_hooks(None, files) as tree, tree.staged(files) as commands:
             if not commands.pre_push:
                 return ""
-            step = self._agents.announce(Step(phase=Phase.HOOKS, folder=tree.path))
+            step = self._agents.announce(StepContext(phase=Phase.HOOKS, folder=tree.path))
             argv = (*commands.pre_push, remote, url, update)
             result = await _run_hook("pre-push", self._agents, step, argv, self._timeout)
         return "" if result.exit_code == 0 else _refusal("pre-push", result, "push")
 
 
 async def _run_hook(
-    hook: str, agents: AgentRunner, step: Step, argv: Sequence[str], seconds: float
+    hook: str, agents: AgentRunner, step: StepContext, argv: Sequence[str], seconds: float
 ) -> CommandResult:
     title, command = f"Run the repo's {hook} hook", f"git hook run {hook}"
     request = Request(kind=ToolKind.COMMAND, title=title, command=command, cwd=step.folder)

@@ -17,16 +17,16 @@ from linx.domain.delivery.tree import (
     TreeError,
     UnfitToCommit,
     WriteFailed,
-    name_some,
+    short_list,
 )
-from linx.domain.forge import harmless_text
+from linx.domain.forge import sanitize_text
 from linx.presentation.commit_message import task_trailer
 from linx.services.delivery.folders import TaskFolder
 from linx.services.delivery.hooks import HookOutcome
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import LandedChange, Workspace
-from linx.services.delivery.worktrees import InWorktree
+from linx.services.delivery.worktrees import WorktreeFolder
 
 # Judges merged files, given the checks of the Tasks that landed meanwhile.
 JudgeMerged = Callable[[TaskFiles, Iterable[str]], Awaitable[Attempt]]
@@ -53,7 +53,7 @@ class Landing:
 
     _workspace: Workspace
     _backlog: RunBacklog
-    _controls: Controls
+    _run_context: RunContext
     # Whether each accepted Task gets a commit on the user's branch.
     _commit: bool
     _merging: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
@@ -62,7 +62,7 @@ class Landing:
         self, delivery: Delivery, folder: TaskFolder, judge: JudgeMerged, prepare: PrepareCommit
     ) -> Delivery | LandingFailure:
         """Return the Delivery accepted, or why its work could not land."""
-        if not isinstance(folder, InWorktree):
+        if not isinstance(folder, WorktreeFolder):
             return await self._prepare_and_accept(delivery, prepare)
         async with self._merging:
             while True:
@@ -81,7 +81,7 @@ class Landing:
         if repository and (commit := await repository.commit_with(task_trailer(delivery))):
             return _accepted(delivery, commit)
         try:
-            return await self._accept(await self._on_the_tip(delivery))
+            return await self._accept(await self._rebase_onto_tip(delivery))
         except (ConcurrentEdit, UnfitToCommit) as error:
             *earlier, last = delivery.attempts
             last = attrs.evolve(last, fault=Fault.USER_EDITED, detail=str(error))
@@ -89,26 +89,26 @@ class Landing:
             blocked = advance(delivery, Trigger.BLOCK)
             return attrs.evolve(blocked, attempts=(*earlier, last), shelf=shelf)
 
-    async def _on_the_tip(self, delivery: Delivery) -> Delivery:
+    async def _rebase_onto_tip(self, delivery: Delivery) -> Delivery:
         """Return the Delivery with its work carried over to where its branch is by now."""
         if (branch := self._workspace.on_branch) is None:
             return delivery
         assert delivery.base and delivery.result
-        now = await self._workspace.observe()
+        now = await self._workspace.snapshot_and_track_edits()
         merge = await branch.merge(base=delivery.base, result=delivery.result, onto=now)
         if merge.conflicts:
-            cause = f"The branch has other changes to {name_some(merge.conflicts)} by now."
+            cause = f"The branch has other changes to {short_list(merge.conflicts)} by now."
             raise UnfitToCommit(cause, "Run the command again to have the Task done on those.")
         await self._workspace.checkpoint(delivery, "base", now)
         return attrs.evolve(delivery, base=now, result=merge.snapshot)
 
     async def _merge(
-        self, delivery: Delivery, folder: InWorktree, judge: JudgeMerged
+        self, delivery: Delivery, folder: WorktreeFolder, judge: JudgeMerged
     ) -> Delivery | LandingFailure:
         """Merge a worktree's work with the present files, and check it there."""
         workspace, repository = self._workspace, self._workspace.repository
         assert repository and delivery.base and delivery.result
-        now = await workspace.observe()
+        now = await workspace.snapshot_and_track_edits()
         arrived = [*folder.missed, *workspace.changes[folder.seen :]]
         folder.missed, folder.seen = [], len(workspace.changes)
         folder.neighbour_checks |= dict.fromkeys(c for change in arrived for c in change.checks)
@@ -170,7 +170,7 @@ class Landing:
             # Saved first: after a crash the next run then finishes this, and not the Task.
             delivery = advance(delivery, Trigger.LAND)
             await self._backlog.save(delivery)
-        message = delivery.message or harmless_text(delivery.title)
+        message = delivery.message or sanitize_text(delivery.title)
         if self._workspace.on_branch:
             commit = await self._workspace.commit_to_branch(delivery, base, result, message)
             return _accepted(delivery, commit)
@@ -184,7 +184,7 @@ class Landing:
                 # The Delivery is still landing, so the next run makes the commit.
                 raise
             except TreeError as error:
-                self._controls.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
+                self._run_context.notice(NoticeKind.COMMIT_FAILED, str(error), delivery.task_id)
         elif repository and not elsewhere:
             self._workspace.delivered.update(await repository.changed_paths(base, result))
         return _accepted(delivery, commit)
@@ -199,7 +199,7 @@ def _accepted(delivery: Delivery, commit: str | None) -> Delivery:
 
 def _conflict(paths: tuple[str, ...]) -> str:
     return (
-        f"The work conflicts with other changes in {name_some(paths, 50)}.\n"
+        f"The work conflicts with other changes in {short_list(paths, 50)}.\n"
         "These files now hold both sides. Keep what each means to do, and leave no conflict marker."
     )
 

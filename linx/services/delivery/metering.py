@@ -24,7 +24,7 @@ from linx.domain.session import ANSWERING_MODEL, BUILT_IN, PARTIAL_TOKENS
 from linx.domain.tools import ToolUse
 from linx.domain.usage import Usage
 from linx.ports.pod import LocalStore
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.models import ListPrice
 from linx.services.session.session import Session
 
@@ -34,7 +34,7 @@ class CallLog:
     """The calls that count against a run's budget, with those of the runs before it."""
 
     _store: LocalStore
-    _controls: Controls
+    _run_context: RunContext
     calls: dict[str, AgentCall] = attrs.field(factory=dict, init=False)
     _by_delivery: dict[str | None, dict[str, AgentCall]] = attrs.field(factory=dict, init=False)
     # By engine, the model that answered last.
@@ -44,7 +44,7 @@ class CallLog:
 
     @_writer.default
     def _new_writer(self) -> BackgroundWriter:
-        return BackgroundWriter(self._write, self._controls.halt)
+        return BackgroundWriter(self._write, self._run_context.halt)
 
     async def load(self, budget_id: str) -> None:
         found = await self._store.recent(AgentCall, budget_id=budget_id)

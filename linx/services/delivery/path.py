@@ -29,22 +29,22 @@ from linx.domain.delivery.issue import Delivery, DeliveryState, Task
 from linx.domain.delivery.result import RecoveryExhausted
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.steering import work_to_shelve
-from linx.domain.delivery.tree import Snapshot, TaskFiles, name_some
-from linx.domain.delivery.work import RunSpec, Step, WorkOrder, WorkResult
+from linx.domain.delivery.tree import Snapshot, TaskFiles, short_list
+from linx.domain.delivery.work import RunSpec, StepContext, WorkOrder, WorkResult
 from linx.domain.masking import Secrets
 from linx.domain.turn import TICK
 from linx.ports.clock import Clock
 from linx.services.delivery.agent_runner import AgentRunner, TaskTookTooLong
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.executor import Executor, RemoteExecutor
-from linx.services.delivery.folders import InPlace, TaskFolder
+from linx.services.delivery.folders import InPlaceFolder, TaskFolder
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.hooks import CommitHooks, HookOutcome
 from linx.services.delivery.landing import Landing, LandingFailure
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import LandedChange, Workspace
-from linx.services.delivery.worktrees import InWorktree, SetupFailed, Worktrees
+from linx.services.delivery.worktrees import SetupFailed, WorktreeFolder, Worktrees
 
 # More work would not help with these.
 _FINAL_FAULTS = {
@@ -97,7 +97,7 @@ class DeliveryPath:
     _landing: Landing
     # On a cluster, only claims and merged files are judged on this machine.
     _elsewhere: RemoteExecutor | None = None
-    _controls: Controls
+    _run_context: RunContext
     _secrets: Secrets
     _clock: Clock
     # The Delivery of each Task that this run took, as it began or was concluded.
@@ -121,8 +121,10 @@ class DeliveryPath:
             thread_id=spec.thread_id,
         )
         if earlier and not (earlier.open or earlier.accepted):
-            new = _following(earlier, new)
-        new = attrs.evolve(new, ignored_before=new.ignored_before or self._before_leftovers())
+            new = _inherit_from(earlier, new)
+        new = attrs.evolve(
+            new, ignored_before=new.ignored_before or self._ignored_before_failures()
+        )
         self.taken[task.id] = delivery = attrs.evolve(
             earlier if earlier and earlier.open else new,
             issue_id=spec.issue_id,
@@ -133,7 +135,7 @@ class DeliveryPath:
             checks=task.checks,
         )
         await self._backlog.begin(delivery)
-        self._controls.emit(
+        self._run_context.emit(
             TaskStarted(
                 task_id=task.id,
                 title=task.title,
@@ -145,7 +147,7 @@ class DeliveryPath:
         )
         return delivery
 
-    def _before_leftovers(self) -> str | None:
+    def _ignored_before_failures(self) -> str | None:
         """Return the listing of ignored files from before failed work of this run left its own.
 
         A later Task that starts from it cannot pass with what that work left in the user's folder.
@@ -166,11 +168,11 @@ class DeliveryPath:
                 if not in_place:
                     acquire = (
                         self._worktrees.acquire_bare
-                        if self._only_lands(task)
+                        if self._attempts_run_remotely(task)
                         else self._worktrees.acquire
                     )
                     progress.folder = await stack.enter_async_context(acquire(task))
-                await self._follow(progress)
+                await self._run_attempts(progress)
         except SetupFailed:
             # The Task is ready again, to run in the user's folder once the others have ended.
             await self._conclude(progress.delivery)
@@ -181,14 +183,14 @@ class DeliveryPath:
         else:
             await self._conclude(progress.delivery)
 
-    def _only_lands(self, task: Task) -> bool:
+    def _attempts_run_remotely(self, task: Task) -> bool:
         """Return whether all that this machine runs for a Task is the checks on its merged files.
 
         Merges come one at a time, so one worktree with a set-up does for all such Tasks.
         """
         return self._elsewhere is not None and not (task.claimed or self._spec.options.hooks)
 
-    async def _follow(self, progress: _TaskProgress) -> None:
+    async def _run_attempts(self, progress: _TaskProgress) -> None:
         """Take the baseline, and then make attempts until the Delivery is no longer open."""
         interrupted = progress.delivery.base is not None
         progress.delivery = await progress.folder.enter(progress.delivery)
@@ -208,7 +210,7 @@ class DeliveryPath:
             await self._baseline(progress, executor)
             while progress.delivery.open:
                 attempt = await self._attempt(progress, executor, interrupted)
-                if attempt.fault is None and self._controls.waiting_steers[progress.task.id]:
+                if attempt.fault is None and self._run_context.waiting_steers[progress.task.id]:
                     # Steering came too late for this round. It gets one of its own, at no cost.
                     attempt = attrs.evolve(attempt, counts=False)
                 elif attempt.fault is None:
@@ -246,7 +248,7 @@ class DeliveryPath:
         result = await executor.baseline(
             self._order(progress, self._new_attempt(progress.delivery))
         )
-        await self._take(progress, result)
+        await self._apply_result(progress, result)
         self._update(progress, before=result.baseline, ignored_before=result.ignored_before)
         if result.attempt.fault:
             await self._end_attempt(progress, result.attempt)
@@ -261,13 +263,13 @@ class DeliveryPath:
             return await self._judge(progress, executor, attempt)
 
         async def keep(result: WorkResult) -> None:
-            assert isinstance(folder, InWorktree)
+            assert isinstance(folder, WorktreeFolder)
             if result.base != progress.base:
                 # The attempt began under an earlier run, which landed these meanwhile.
                 landed = (d for d in self._backlog.accepted() if d.ended > result.attempt.started)
                 folder.missed = [LandedChange.of(delivery, ()) for delivery in landed]
             await folder.tree.reset(result.files, untouched=True)
-            await self._take(progress, result)
+            await self._apply_result(progress, result)
             worked = result.attempt if result.attempt.session_id else None
             self._update(progress, before=result.baseline, unjudged=worked)
             progress.ignored = result.ignored
@@ -290,7 +292,7 @@ class DeliveryPath:
         # From here on nobody knows what the files hold, until the worker is done.
         await self._save(progress, result=None)
         result = await executor.work(order)
-        await self._take(progress, result)
+        await self._apply_result(progress, result)
         await self._save(progress, unjudged=result.attempt)
         return result.attempt
 
@@ -299,14 +301,16 @@ class DeliveryPath:
     ) -> Attempt:
         """Have the attempt checked and reviewed. It is proven if it comes back with no fault."""
         result = await executor.judge(self._order(progress, attempt))
-        await self._take(progress, result)
+        await self._apply_result(progress, result)
         progress.ignored = result.ignored
         return result.attempt
 
     async def _land(self, progress: _TaskProgress, executor: Executor, attempt: Attempt) -> Attempt:
         """Land proven work, which accepts the Delivery, or return the attempt with a fault."""
         delivery, folder = self._update(progress), progress.folder
-        step = Step(phase=Phase.MERGE, folder=delivery.folder, task=progress.task, log=progress.log)
+        step = StepContext(
+            phase=Phase.MERGE, folder=delivery.folder, task=progress.task, log=progress.log
+        )
         if elsewhere := delivery.folder != delivery.workspace:
             self._agents.announce(step, attempt)
         # With its last attempt, so that the proof is whole if a later run finishes the landing.
@@ -315,7 +319,7 @@ class DeliveryPath:
 
         async def judge_merged(files: TaskFiles, neighbours: Iterable[str]) -> Attempt:
             order = attrs.evolve(self._order(progress, last), base=files.base, files=files.now)
-            if not self._only_lands(progress.task):
+            if not self._attempts_run_remotely(progress.task):
                 return (await executor.judge_merged(order, neighbours)).attempt
             # Set up for the files before it, as a set-up that the work breaks is the Task's fault.
             async with self._worktrees.acquire(progress.task, files=files.base) as ready:
@@ -336,8 +340,8 @@ class DeliveryPath:
             attempt = outcome.judged or attempt
             return attempt.with_fault(outcome.fault, outcome.detail, counts=outcome.counts)
         if elsewhere and progress.ignored:
-            names = name_some(progress.ignored, 20)
-            self._controls.notice(NoticeKind.IGNORED_DROPPED, names, progress.task.id)
+            names = short_list(progress.ignored, 20)
+            self._run_context.notice(NoticeKind.IGNORED_DROPPED, names, progress.task.id)
         progress.delivery = attrs.evolve(outcome, attempts=delivery.attempts)
         return outcome.attempts[-1]
 
@@ -359,7 +363,7 @@ class DeliveryPath:
         last = next(iter(progress.delivery.attempts[-1:]), None)
         if not (last and last.files and attempt.files and last.counts and attempt.counts):
             return False
-        if self._controls.waiting_steers[progress.task.id] or not attempt.fails_like(last):
+        if self._run_context.waiting_steers[progress.task.id] or not attempt.fails_like(last):
             return False
         return await self._workspace.same(last.files, attempt.files)
 
@@ -373,7 +377,9 @@ class DeliveryPath:
         self.taken[delivery.task_id] = delivery
         await self._backlog.conclude(delivery)
         summary = self._backlog.tasks.summary
-        self._controls.emit(TaskEnded(task_id=delivery.task_id, delivery=delivery, summary=summary))
+        self._run_context.emit(
+            TaskEnded(task_id=delivery.task_id, delivery=delivery, summary=summary)
+        )
         if self._elsewhere and not delivery.open:
             # Or a pull request might get a commit that the run's next machine does not know.
             await self._elsewhere.save()
@@ -439,7 +445,7 @@ class DeliveryPath:
             seconds_left=minutes * 60 - delivery.seconds_worked if minutes else None,
         )
 
-    async def _take(self, progress: _TaskProgress, result: WorkResult) -> None:
+    async def _apply_result(self, progress: _TaskProgress, result: WorkResult) -> None:
         """Take over the files of a result, whose base has moved if others changed files too."""
         self._update(progress, base=result.base, result=result.files)
         await self._workspace.checkpoint(progress.delivery, "base", result.base)
@@ -447,7 +453,7 @@ class DeliveryPath:
     def _record_attempt(self, progress: _TaskProgress, attempt: Attempt) -> None:
         attempt = self._secrets.mask_all(attrs.evolve(attempt, finished=self._clock.now()))
         self._update(progress, attempts=(*progress.delivery.attempts, attempt), unjudged=None)
-        self._controls.emit(AttemptEnded(task_id=progress.task.id, attempt=attempt))
+        self._run_context.emit(AttemptEnded(task_id=progress.task.id, attempt=attempt))
 
     def _update(self, progress: _TaskProgress, **fields: Any) -> Delivery:
         """Change fields of the Delivery, and add what its Task has used since the last change."""
@@ -467,13 +473,13 @@ class DeliveryPath:
 
     def _notice_shelf(self, delivery: Delivery) -> None:
         if delivery.shelf:
-            self._controls.notice(NoticeKind.SHELVED, delivery.shelf, delivery.task_id)
+            self._run_context.notice(NoticeKind.SHELVED, delivery.shelf, delivery.task_id)
 
-    def _users_folder(self) -> InPlace:
-        return InPlace(self._workspace, self._backlog, self._secrets)
+    def _users_folder(self) -> InPlaceFolder:
+        return InPlaceFolder(self._workspace, self._backlog, self._secrets)
 
 
-def _following(earlier: Delivery, new: Delivery) -> Delivery:
+def _inherit_from(earlier: Delivery, new: Delivery) -> Delivery:
     """Return a Task's new Delivery with what it inherits from the one that ended before it."""
     undone = earlier.state is DeliveryState.UNDONE
     left_ignored_files = earlier.fault is Fault.WOULD_NOT_LAND and earlier.folder == new.workspace
@@ -487,5 +493,5 @@ def _following(earlier: Delivery, new: Delivery) -> Delivery:
         broke=() if undone else earlier.broke,
         strength=strength if earlier.broke and not undone else Strength.UNKNOWN,
         # A Task that was skipped before it started has no earlier work to tell of.
-        handover=briefs.handover(earlier) if earlier.base else earlier.handover,
+        handover=briefs.previous_delivery_note(earlier) if earlier.base else earlier.handover,
     )

@@ -18,13 +18,19 @@ from linx.domain.delivery.test_results import (
     Assessment,
     CheckResult,
     Result,
+    assess_against_baseline,
+    assess_task_check,
     file_of,
-    no_worse,
-    satisfied,
 )
-from linx.domain.delivery.tree import FileChange, IgnoredChanges, Snapshot, TaskFiles, name_some
+from linx.domain.delivery.tree import (
+    FileChange,
+    IgnoredChanges,
+    Snapshot,
+    TaskFiles,
+    short_list,
+)
 from linx.domain.delivery.weakening import Suspect
-from linx.domain.delivery.work import Step, WorkOrder
+from linx.domain.delivery.work import StepContext, WorkOrder
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.folders import TaskFolder
@@ -63,7 +69,7 @@ class Proof:
     def add(self, result: CheckResult, assessment: Assessment, *, own: bool) -> None:
         """Record a command's result, and the fault if it does not hold."""
         (self.checks if own else self.gate).append(result)
-        self.suspects += weakening.about_tests(assessment.missing, TESTS_MISSING)
+        self.suspects += weakening.suspects_for_tests(assessment.missing, TESTS_MISSING)
         self.still_failing += assessment.still_failing
         if assessment.failure:
             unusable = own and result.run.outcome in _UNUSABLE
@@ -88,7 +94,7 @@ class Prover:
 
     async def baseline(self, order: WorkOrder) -> tuple[TaskFiles, tuple[CheckRun, ...]]:
         """Run the Task's checks and the gate before any work. Return the checks' runs."""
-        step = Step(
+        step = StepContext(
             phase=Phase.BASELINE, folder=self._folder.tree.path, task=order.task, log=order.log
         )
         if order.task.checks:
@@ -98,7 +104,7 @@ class Prover:
             for command in dict.fromkeys((*order.task.checks, *order.gate_commands)):
                 # A flake here would make any change look proven. One true failure is enough.
                 confirm = command in order.gate_commands or not any(run.red for run in runs)
-                result = await self._checks.observe(step, command, order.base, confirm=confirm)
+                result = await self._checks.result_for(step, command, order.base, confirm=confirm)
                 self._before[command] = result
                 runs += [result.run] if command in order.task.checks else []
         files = await self._folder.after_checks(order.task_files)
@@ -160,19 +166,24 @@ class Prover:
             if failed := await self._folder.prepare(order.task, order.files, afresh=afresh):
                 return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
             for command, before in own.items():
-                assess = partial(satisfied, before, checks=order.task.checks)
-                result, assessment = await self._checks.judge(step, command, order.files, assess)
+                assess = partial(assess_task_check, before, checks=order.task.checks)
+                result, assessment = await self._checks.run_and_assess(
+                    step, command, order.files, assess
+                )
                 proof.add(result, attrs.evolve(assessment, missing=()), own=True)
                 if proof.fault:
                     return proof
             for command in dict.fromkeys((*gate, *(c for c in neighbours if c not in own))):
                 # A neighbour's check nearly always passes, and then needs nothing to compare with.
                 if command not in gate:
-                    if not (await self._checks.observe(step, command, order.files)).run.red:
+                    if not (await self._checks.result_for(step, command, order.files)).run.red:
                         continue
                     gate |= await self._results_before(order, [command])
-                assess = partial(no_worse, gate[command])
-                proof.add(*await self._checks.judge(step, command, order.files, assess), own=False)
+                assess = partial(assess_against_baseline, gate[command])
+                proof.add(
+                    *await self._checks.run_and_assess(step, command, order.files, assess),
+                    own=False,
+                )
                 if proof.fault:
                     return proof
         review = order.attempt.review
@@ -194,15 +205,19 @@ class Prover:
         if order.task.checks:
             step = self._start_step(order, Phase.CHECKS)
         for command in order.task.checks:
-            assess = partial(satisfied, before[command], checks=order.task.checks)
-            proof.add(*await self._checks.judge(step, command, order.files, assess), own=True)
+            assess = partial(assess_task_check, before[command], checks=order.task.checks)
+            proof.add(
+                *await self._checks.run_and_assess(step, command, order.files, assess), own=True
+            )
             if proof.fault:
                 return
         if others:
             step = self._start_step(order, Phase.GATE)
         for command, earlier in others.items():
-            assess = partial(no_worse, earlier)
-            proof.add(*await self._checks.judge(step, command, order.files, assess), own=False)
+            assess = partial(assess_against_baseline, earlier)
+            proof.add(
+                *await self._checks.run_and_assess(step, command, order.files, assess), own=False
+            )
             if proof.fault:
                 return
 
@@ -223,12 +238,14 @@ class Prover:
             self._before, self._before_base = {}, order.base
         wanted, step = dict.fromkeys(commands), self._step(order, Phase.BASELINE)
         for command in wanted:
-            known = self._before.get(command) or await self._checks.known(command, order.base)
+            known = self._before.get(command) or await self._checks.cached_result(
+                command, order.base
+            )
             only_own = command in order.task.checks and command not in order.gate_commands
             recorded = _recorded(order, command)
             if not known and self._folder.checkout and (recorded.run.tests or not only_own):
                 async with self._showing(order.base, order.files):
-                    known = await self._checks.observe(step, command, order.base, confirm=True)
+                    known = await self._checks.result_for(step, command, order.base, confirm=True)
             self._before[command] = known or recorded
         return {command: self._before[command] for command in wanted}
 
@@ -284,7 +301,7 @@ class Prover:
         step = self._step(order, Phase.COUNTER_CHECK)
         async with self._showing(files, order.files):
             for after in reporting:
-                old = await self._checks.observe(step, after.run.command, files, confirm=True)
+                old = await self._checks.result_for(step, after.run.command, files, confirm=True)
                 failing = (id for id, result in old.tests.items() if result is Result.FAILED)
                 if any(after.tests.get(id) is not Result.FAILED for id in failing):
                     return True
@@ -300,7 +317,7 @@ class Prover:
         step = self._step(order, Phase.COUNTER_CHECK)
         async with self._showing(files, order.files):
             for command in commands:
-                if (await self._checks.observe(step, command, files, confirm=True)).run.red:
+                if (await self._checks.result_for(step, command, files, confirm=True)).run.red:
                     return True
         return False
 
@@ -327,9 +344,9 @@ class Prover:
                 command = after.run.command
                 needs_new_files = before[command].run.red and not altered
                 assess = partial(_old_tests_hold, before[command], after, needs_new_files)
-                old, held = await self._checks.judge(step, command, files, assess)
+                old, held = await self._checks.run_and_assess(step, command, files, assess)
                 if held.broken:
-                    found += weakening.about_tests(held.broken, _OLD_TESTS_FAIL)
+                    found += weakening.suspects_for_tests(held.broken, _OLD_TESTS_FAIL)
                 elif held.failure:
                     found += _blame(altered or test_files, command)
                 elif old.run.red and not (after.run.red or after.tests):
@@ -364,7 +381,7 @@ class Prover:
         step = self._step(order, Phase.COUNTER_CHECK)
         async with self._showing(files, order.files):
             for command in commands:
-                if (await self._checks.observe(step, command, files, confirm=True)).run.red:
+                if (await self._checks.result_for(step, command, files, confirm=True)).run.red:
                     return _blame(scripts, command)
         return []
 
@@ -378,7 +395,7 @@ class Prover:
             return ""
         return (
             f"These name {folder}, which is gone once the Task has landed: "
-            f"{name_some(tuple(tied), 20)}. Use a relative path."
+            f"{short_list(tuple(tied), 20)}. Use a relative path."
         )
 
     async def _ignored_changes(self, order: WorkOrder, *, expire: bool = True) -> IgnoredChanges:
@@ -395,12 +412,14 @@ class Prover:
         own = not proof.gate
         command = (proof.checks if own else proof.gate)[-1].run.command
         result = await self._checks.run(self._step(order, Phase.CHECKS), command)
-        assess = partial(satisfied, checks=order.task.checks) if own else no_worse
+        assess = (
+            partial(assess_task_check, checks=order.task.checks) if own else assess_against_baseline
+        )
         if not assess(before[command], result).failure:
             proof.fault = Fault.WOULD_NOT_LAND
             proof.detail = (
                 f"`{command}` passes only with files that git ignores, and those are not "
-                f"delivered: {name_some(proof.ignored, 20)}. Put them where git tracks them, or "
+                f"delivered: {short_list(proof.ignored, 20)}. Put them where git tracks them, or "
                 f"correct the ignore rule.\nWithout them, {proof.detail}"
             )
 
@@ -433,7 +452,7 @@ class Prover:
             *(weakening.early_exits(proof.changes) if exit_code_only else ()),
             *by_name,
             *await self._folder.ignored_check_settings(order.since),
-            *weakening.among_ignored(proof.ignored, ignored.tampered),
+            *weakening.ignored_file_suspects(proof.ignored, ignored.tampered),
         ]
 
     @contextlib.asynccontextmanager
@@ -443,17 +462,19 @@ class Prover:
         if checkout:
             written.update(await checkout.changed_paths(present, await checkout.snapshot()))
             written.difference_update(await checkout.changed_paths(present, snapshot))
-        async with self._workspace.showing(checkout, snapshot, keep=written):
+        async with self._workspace.swapped_to(checkout, snapshot, keep=written):
             yield
 
     def _without(self, ignored: Sequence[str]) -> contextlib.AbstractAsyncContextManager[None]:
         checkout = self._folder.checkout
-        return checkout.without(ignored) if checkout and ignored else contextlib.nullcontext()
+        return (
+            checkout.hiding_ignored(ignored) if checkout and ignored else contextlib.nullcontext()
+        )
 
-    def _step(self, order: WorkOrder, phase: Phase) -> Step:
+    def _step(self, order: WorkOrder, phase: Phase) -> StepContext:
         return order.step(phase, self._folder.tree.path)
 
-    def _start_step(self, order: WorkOrder, phase: Phase) -> Step:
+    def _start_step(self, order: WorkOrder, phase: Phase) -> StepContext:
         return self._agents.announce(self._step(order, phase), order.attempt)
 
 

@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.delivery.events import Phase, WaitEnded, WaitStarted
 from linx.domain.delivery.policy import NEEDS_A_PERSON
 from linx.domain.delivery.result import GaveUpAlert, Limit, RecoveryExhausted
-from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.delivery.work import RunSpec, StepContext
 from linx.domain.errors import AgentFailure
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
 from linx.services.delivery.alerts import RunAlerts
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 T = TypeVar("T")
 
@@ -31,18 +31,18 @@ class Recovery:
     # Under which a stated reset time is stored.
     _limit_id: str
     _spec: RunSpec
-    _controls: Controls
+    _run_context: RunContext
     _store: LocalStore
     _alerts: RunAlerts
     _secrets: Secrets
     _clock: Clock
     # Makes a trivial call, or raises AgentFailure.
-    _probe: Callable[[Step], Awaitable[None]]
+    _probe: Callable[[StepContext], Awaitable[None]]
     # Of the agent that failed last, for the mail.
     stderr_tail: str = attrs.field(default="", init=False)
     _outage: asyncio.Task[int] | None = attrs.field(default=None, init=False)
 
-    async def call(self, step: Step, act: Callable[[], Awaitable[T]]) -> T:
+    async def call(self, step: StepContext, act: Callable[[], Awaitable[T]]) -> T:
         """Call `act` until it works, or raise RecoveryExhausted."""
         if step.phase is Phase.ANALYSIS and not self._spec.options.unread:
             return await self._call_once(act)
@@ -59,7 +59,7 @@ class Recovery:
                 retries = max(retries, await asyncio.shield(self._outage))
 
     async def close(self) -> None:
-        await end([self._outage] if self._outage else [])
+        await cancel_and_wait([self._outage] if self._outage else [])
 
     async def _call_once(self, act: Callable[[], Awaitable[T]]) -> T:
         """Act with no retry: before the run is confirmed, a person is waiting for the sheet."""
@@ -68,7 +68,7 @@ class Recovery:
         except AgentFailure as failure:
             raise RecoveryExhausted(self.engine, failure, 0) from failure
 
-    async def _honour_limit(self, step: Step) -> int:
+    async def _honour_limit(self, step: StepContext) -> int:
         """Wait for a reset time that an earlier run was told. Return the retries spent."""
         limit = await self._store.get(Limit, self._limit_id)
         if limit and limit.until > self._clock.now():
@@ -76,7 +76,7 @@ class Recovery:
             return await self._wait_out(step, failure, 0)
         return 0
 
-    async def _wait_out(self, step: Step, failure: AgentFailure, retries: int) -> int:
+    async def _wait_out(self, step: StepContext, failure: AgentFailure, retries: int) -> int:
         """Wait and probe until the engine answers. Return the retries that are then spent."""
         store, clock = self._store, self._clock
         while True:
@@ -115,19 +115,22 @@ class Recovery:
             else:
                 return retries
 
-    def _delays(self, step: Step, failure: AgentFailure) -> tuple[float, ...]:
-        """Return the waits for this failure. Even `--yes` starts no run on a signed-out engine."""
+    def _delays(self, step: StepContext, failure: AgentFailure) -> tuple[float, ...]:
+        """Return the delays before each retry.
+
+        An analysis is not retried if only a person can repair its failure, even with `--yes`.
+        """
         if step.phase is Phase.ANALYSIS and failure.failure_class in NEEDS_A_PERSON:
             return ()
         return self._spec.policy.recovery.delays(failure.failure_class)
 
     async def _wait(self, wait: WaitStarted) -> None:
-        self._controls.retry.clear()
-        self._controls.emit(wait)
-        await self._controls.sleep_until(wait.until)
-        self._controls.emit(WaitEnded(engine=wait.engine))
+        self._run_context.retry.clear()
+        self._run_context.emit(wait)
+        await self._run_context.sleep_until(wait.until)
+        self._run_context.emit(WaitEnded(engine=wait.engine))
 
-    def _give_up(self, step: Step, failure: AgentFailure, retries: int) -> RecoveryExhausted:
+    def _give_up(self, step: StepContext, failure: AgentFailure, retries: int) -> RecoveryExhausted:
         spec = self._spec
         alert = GaveUpAlert(
             repo=spec.workspace,

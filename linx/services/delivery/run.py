@@ -1,7 +1,7 @@
 """A run: long work that can be followed, answered and stopped.
 
-`Run` is the caller's handle, and `Controls` is the same run as its work sees it. `Runs` makes a run
-of Tasks known to other processes, with a lock, an event log and a socket.
+`Run` is the caller's handle, and `RunContext` is the same run as its work sees it. `Runs` makes a
+run of Tasks known to other processes, with a lock, an event log and a socket.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ import attrs
 
 from linx._util.ids import short_id
 from linx._util.subscribers import Subscribers
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx._util.timestamps import file_stamp
 from linx.domain.approval import Verdict
 from linx.domain.delivery.events import (
@@ -43,7 +43,7 @@ from linx.services.approval.approvals import Approvals
 T = TypeVar("T")
 
 # Timers stand still while a laptop sleeps, so a long wait looks at the clock now and then.
-_LONGEST_SLEEP = 60
+_MAX_SLEEP = 60
 
 
 class InstructionQueue:
@@ -79,7 +79,7 @@ class InstructionQueue:
                 reply.set_exception(RunOver())
 
 
-class Controls:
+class RunContext:
     """What a Run's work uses to emit events, and to learn of a stop, a retry or steering."""
 
     def __init__(self, run: "Run[Any]", clock: Clock) -> None:
@@ -142,13 +142,13 @@ class Controls:
 
         async def sleep() -> None:
             while (left := (moment - self._clock.now()).total_seconds()) > 0:
-                await self._clock.sleep(min(left, _LONGEST_SLEEP))
+                await self._clock.sleep(min(left, _MAX_SLEEP))
 
         either = [asyncio.create_task(sleep()), asyncio.create_task(self.retry.wait())]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await end(either)
+            await cancel_and_wait(either)
 
     async def until_halted(self, work: Coroutine[Any, Any, T]) -> T:
         """Do the work, or interrupt it and raise the cause of a halt."""
@@ -157,7 +157,7 @@ class Controls:
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await end([task])
+            await cancel_and_wait([task])
         if task.cancelled():
             raise self._halt.result()
         return task.result()
@@ -171,7 +171,7 @@ class Run(Generic[T]):
 
     def __init__(
         self,
-        work: Callable[[Controls], Coroutine[Any, Any, T]],
+        work: Callable[[RunContext], Coroutine[Any, Any, T]],
         approvals: Approvals,
         clock: Clock,
         secrets: Secrets,
@@ -179,9 +179,9 @@ class Run(Generic[T]):
     ) -> None:
         self._id = id or f"{file_stamp(clock.now())}_{short_id()}"
         self._approvals, self._secrets = approvals, secrets
-        self._controls = Controls(self, clock)
-        self._task = asyncio.create_task(work(self._controls))
-        self._task.add_done_callback(lambda _: self._controls.instructions.close())
+        self._run_context = RunContext(self, clock)
+        self._task = asyncio.create_task(work(self._run_context))
+        self._task.add_done_callback(lambda _: self._run_context.instructions.close())
 
     @property
     def id(self) -> str:
@@ -199,7 +199,7 @@ class Run(Generic[T]):
         Return the function that ends the subscription. A callback that raises ends the run. Known
         secrets are masked.
         """
-        return self._controls.subscribe(lambda event: callback(self._masked(event)))
+        return self._run_context.subscribe(lambda event: callback(self._masked(event)))
 
     async def events(self) -> AsyncIterator[RunEvent]:
         """Yield the same events as `subscribe` gives, until the run ends."""
@@ -214,11 +214,11 @@ class Run(Generic[T]):
 
     def retry_now(self) -> None:
         """Cut short any wait for an engine."""
-        self._controls.retry.set()
+        self._run_context.retry.set()
 
     def stop(self) -> None:
         """End at once. The work so far is kept, and a later run goes on with it."""
-        self._controls.halt(Stopped())
+        self._run_context.halt(Stopped())
 
     def steer(self, task_id: str, text: str) -> asyncio.Future[Receipt]:
         """Send text to a Task's worker, for when its turn ends or else for its brief.
@@ -226,7 +226,7 @@ class Run(Generic[T]):
         The text is sent whether or not the result is awaited. Await it to learn of a refusal.
         """
         instruction = Instruction(action=TaskAction.STEER, task_id=task_id, text=text)
-        return self._controls.instructions.put(instruction)
+        return self._run_context.instructions.put(instruction)
 
     async def retry(self, task_id: str, text: str = "") -> Receipt:
         """Give a failed, blocked, skipped or accepted Task fresh attempts, and its worker text."""
@@ -246,7 +246,7 @@ class Run(Generic[T]):
 
     async def instruct(self, instruction: Instruction) -> Receipt:
         """Carry out a steer, a retry, a skip or an undo. Raise RunOver if the run has ended."""
-        return await self._controls.instructions.put(instruction)
+        return await self._run_context.instructions.put(instruction)
 
     async def decide(self, approval_id: str, verdict: Verdict | bool, *, reason: str = "") -> None:
         """Answer an `approval.required` event. The first decision stands.
@@ -265,7 +265,7 @@ class Run(Generic[T]):
 
     async def close(self) -> None:
         """Interrupt the run if it is still going, and wait for its clean-up."""
-        await end([self._task])
+        await cancel_and_wait([self._task])
 
     def __await__(self) -> Generator[Any, None, T]:
         return self.result().__await__()
@@ -283,17 +283,17 @@ class Runs:
         self.store, self.server, self._clock = store, server, clock
 
     @contextlib.asynccontextmanager
-    async def register(self, repo: str, controls: Controls) -> AsyncIterator[None]:
+    async def register(self, repo: str, run_context: RunContext) -> AsyncIterator[None]:
         """Take the repo's lock for a run, log its events, and let others watch and stop it.
 
         Raise RunInProgress if the repo has a run already.
         """
         # The socket closes last: a watcher takes that to mean that the repo is free again.
         async with contextlib.AsyncExitStack() as serving:
-            with self.store.lock(repo), self._logging(repo, controls):
-                await serving.enter_async_context(self.server.serve(repo, controls.run))
+            with self.store.lock(repo), self._logging(repo, run_context):
+                await serving.enter_async_context(self.server.serve(repo, run_context.run))
                 # A watcher that still waits for a Receipt would hold up the socket's closing.
-                with contextlib.closing(controls.instructions):
+                with contextlib.closing(run_context.instructions):
                     yield
 
     def events(self, repo: str, run_id: str | None = None) -> list[LoggedEvent]:
@@ -306,9 +306,9 @@ class Runs:
         return self.store.events(repo, run_id or ids[-1])
 
     @contextlib.contextmanager
-    def _logging(self, repo: str, controls: Controls) -> Iterator[None]:
-        with self.store.record(repo, controls.run.id, self._clock.now()) as append:
-            unsubscribe = controls.subscribe(lambda e: append(e) if is_logged(e) else None)
+    def _logging(self, repo: str, run_context: RunContext) -> Iterator[None]:
+        with self.store.record(repo, run_context.run.id, self._clock.now()) as append:
+            unsubscribe = run_context.subscribe(lambda e: append(e) if is_logged(e) else None)
             try:
                 yield
             except LinxError as error:

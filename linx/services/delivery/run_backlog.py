@@ -15,7 +15,7 @@ from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.work import RunSpec
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.task_store import TaskStore
 
 
@@ -44,7 +44,7 @@ class RunBacklog:
     _spec: RunSpec
     _store: TaskStore
     _view: BacklogView
-    _controls: Controls
+    _run_context: RunContext
     _secrets: Secrets
     _clock: Clock
     tasks: Backlog = attrs.field(factory=Backlog, init=False)
@@ -188,4 +188,4 @@ class RunBacklog:
         )
 
     def _emit_change(self) -> None:
-        self._controls.emit(BacklogChanged(tasks=tuple(self.tasks), summary=self.tasks.summary))
+        self._run_context.emit(BacklogChanged(tasks=tuple(self.tasks), summary=self.tasks.summary))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 import attrs
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.delivery.backlog import Selection
 from linx.domain.delivery.events import NoticeKind, TaskEnded, TaskParked
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task
@@ -18,13 +18,13 @@ from linx.domain.events import Event
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.gate import GateKeeper
 from linx.services.delivery.path import DeliveryPath
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.workspace import Workspace
 from linx.services.delivery.worktrees import Worktrees
 
 # Each keeps a worktree and an agent's process. With more jobs than this, as many as the jobs.
-MOST_PARKED = 8
+MAX_PARKED = 8
 
 
 @attrs.define(kw_only=True)
@@ -39,21 +39,21 @@ class Scheduler:
     _worktrees: Worktrees
     _agents: AgentRunner
     _gate: GateKeeper
-    _controls: Controls
+    _run_context: RunContext
     # By the number of the worker. Each is named after its Task.
     _running: dict[int, asyncio.Task[None]] = attrs.field(factory=dict, init=False)
     _parked: set[str] = attrs.field(factory=set, init=False)
     _changed: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
     # Held for each short step that picks or settles a Task, and for the whole of a pause.
     _pause: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
-    _pursuit: asyncio.Task[Ending] | None = attrs.field(default=None, init=False)
+    _goal_task: asyncio.Task[Ending] | None = attrs.field(default=None, init=False)
     _interrupted: bool = attrs.field(default=False, init=False)
     # No Task is left to start, and the run is at its final checks or its closing analysis.
     _drained: bool = attrs.field(default=False, init=False)
     _over: bool = attrs.field(default=False, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._controls.subscribe(self._on_event)
+        self._run_context.subscribe(self._on_event)
 
     @property
     def taken(self) -> Mapping[str, Delivery]:
@@ -78,19 +78,19 @@ class Scheduler:
         try:
             while True:
                 async with self._pause:
-                    if (last := self._pursuit) and not self._interrupted:
+                    if (last := self._goal_task) and not self._interrupted:
                         return last.result()
                     if last and not last.cancelled():
                         # It ended just before the pause. Its ending is outdated, an error is not.
                         last.result()
                     self._interrupted = self._drained = False
-                    self._pursuit = asyncio.create_task(resume_and_pursue())
-                await asyncio.wait([self._pursuit])
+                    self._goal_task = asyncio.create_task(resume_and_pursue())
+                await asyncio.wait([self._goal_task])
         finally:
             self._over = True
-            if self._pursuit and not self._pursuit.done():
+            if self._goal_task and not self._goal_task.done():
                 async with self._pause:
-                    await end([self._pursuit])
+                    await cancel_and_wait([self._goal_task])
 
     async def drain(self) -> None:
         """Run Tasks until none is at work and none can start."""
@@ -145,9 +145,9 @@ class Scheduler:
         interrupted, as they are about the Tasks as they were.
         """
         async with self._pause:
-            if self._pursuit and not self._over and (interrupt or self._drained):
+            if self._goal_task and not self._over and (interrupt or self._drained):
                 self._interrupted = True
-                await end([self._pursuit])
+                await cancel_and_wait([self._goal_task])
                 for task_id in [id for id, delivery in self.taken.items() if delivery.open]:
                     self.release(task_id)
             try:
@@ -164,7 +164,7 @@ class Scheduler:
         interrupt = bool(left and holds_folder(left)) and not self._work_on(task_id)
         async with self.paused(interrupt=interrupt):
             if work := self._work_on(task_id):
-                await end([work])
+                await cancel_and_wait([work])
             delivery = self._backlog.deliveries.get(task_id)
             if delivery and delivery.state is DeliveryState.LANDING:
                 await self._path.finish_landing(delivery)
@@ -210,7 +210,10 @@ class Scheduler:
             await self._end_workers()
 
     async def _to_resume_in_place(self, task_id: str) -> Task | None:
-        """Return the Task if its work in the user's folder goes on, or else settle what is due."""
+        """Return the Task if its open Delivery can resume in the user's folder.
+
+        Otherwise the Delivery's landing is finished, or it is cancelled or left open.
+        """
         async with self._pause:
             backlog, delivery = self._backlog, self._backlog.deliveries[task_id]
             ready = {task.id: task for task in self._selection.ready(backlog.tasks)}
@@ -255,7 +258,7 @@ class Scheduler:
     async def _deliver(self, delivery: Delivery, in_place: bool) -> None:
         await self._path.deliver(delivery, in_place=in_place)
         id = delivery.task_id
-        if self._controls.waiting_steers[id] and self._backlog.deliveries[id].accepted:
+        if self._run_context.waiting_steers[id] and self._backlog.deliveries[id].accepted:
             await self._backlog.reopen(id, "The user added something as the work was accepted.")
             self.release(id)
 
@@ -270,7 +273,7 @@ class Scheduler:
                 work.result()
 
     async def _end_workers(self) -> None:
-        await end(self._running.values())
+        await cancel_and_wait(self._running.values())
         self._running.clear()
 
     def _has_room(self) -> bool:
@@ -280,14 +283,14 @@ class Scheduler:
         if not self._worktrees.usable:
             return not busy
         # A parked Task gives up its turn, but keeps its worktree and its agent.
-        return busy < self._jobs + min(len(self._parked), max(self._jobs, MOST_PARKED))
+        return busy < self._jobs + min(len(self._parked), max(self._jobs, MAX_PARKED))
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, TaskParked) and event.task_id:
             (self._parked.add if event.parked else self._parked.discard)(event.task_id)
             self._changed.set()
             if event.parked and self._holds_others_up() and self._agents.can_be_answered_remotely:
-                self._controls.notice(NoticeKind.OTHERS_WAIT, task_id=event.task_id)
+                self._run_context.notice(NoticeKind.OTHERS_WAIT, task_id=event.task_id)
         elif isinstance(event, TaskEnded) and event.task_id:
             self._parked.discard(event.task_id)
 

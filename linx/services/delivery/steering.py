@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 import attrs
 
 from linx._util.ids import new_id
-from linx._util.tasks import finished
+from linx._util.tasks import wait_shielded
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Task
 from linx.domain.delivery.result import Reversal
@@ -33,7 +33,7 @@ from linx.domain.errors import BadInput, LinxError
 from linx.domain.masking import Secrets
 from linx.ports.clock import Clock
 from linx.ports.pod import LocalStore
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
@@ -49,7 +49,7 @@ class RunSteering:
     _scheduler: Scheduler
     _backlog: RunBacklog
     _workspace: Workspace
-    _controls: Controls
+    _run_context: RunContext
     _store: LocalStore
     _secrets: Secrets
     _clock: Clock
@@ -60,13 +60,13 @@ class RunSteering:
         await self._load_notes()
         for task in self._backlog.tasks:
             if task.skipped:
-                self._controls.notice(NoticeKind.SKIPPED, task_id=task.id)
+                self._run_context.notice(NoticeKind.SKIPPED, task_id=task.id)
         server = asyncio.create_task(self._serve())
         try:
             yield
         finally:
-            self._controls.instructions.close()
-            await finished(server, lambda: None)
+            self._run_context.instructions.close()
+            await wait_shielded(server, lambda: None)
             server.result()
 
     @property
@@ -74,7 +74,7 @@ class RunSteering:
         return TaskStore(self._store, self._spec.workspace, self._spec.scope)
 
     async def _serve(self) -> None:
-        while request := await self._controls.instructions.get():
+        while request := await self._run_context.instructions.get():
             instruction, reply = request
             try:
                 receipt = await self._carry_out(self._secrets.mask_all(instruction))
@@ -82,12 +82,12 @@ class RunSteering:
                 if not reply.done():
                     reply.set_exception(error)
                 if not isinstance(error, LinxError):
-                    self._controls.halt(error)
+                    self._run_context.halt(error)
             else:
                 if not reply.done():
                     reply.set_result(receipt)
         for task in self._backlog.tasks:
-            if self._controls.heard_steers.get(task.id) or self._controls.waiting_steers.get(
+            if self._run_context.heard_steers.get(task.id) or self._run_context.waiting_steers.get(
                 task.id
             ):
                 await self._save_notes(task, ended=True)
@@ -128,7 +128,7 @@ class RunSteering:
             if delivery.open:
                 await self._scheduler.abandon(backlog.deliveries[task.id])
             if not task.skipped:
-                self._controls.notice(NoticeKind.SKIPPED, task_id=task.id)
+                self._run_context.notice(NoticeKind.SKIPPED, task_id=task.id)
             shelf = backlog.deliveries[task.id].shelf
             return attrs.evolve(self._receipt(instruction, task.id), shelf=shelf)
 
@@ -171,12 +171,12 @@ class RunSteering:
         start = Outlook.THIS_RUN if self._scheduler.would_take(tasks[task_id]) else Outlook.NEXT_RUN
         return receipt_for(instruction, tasks[task_id], tasks, during_run=True, start=start)
 
-    # The user's text. Workers read it from the Controls, and the store has it for a later run.
+    # The user's text. Workers read it from the RunContext, and the store has it for a later run.
 
     async def _pass_to_workers(self, task: Task, text: str) -> None:
         if text:
-            self._controls.waiting_steers[task.id].append(text)
-            self._controls.steer_added.send(task.id)
+            self._run_context.waiting_steers[task.id].append(text)
+            self._run_context.steer_added.send(task.id)
             await self._save_notes(task)
 
     async def _load_notes(self) -> None:
@@ -184,19 +184,19 @@ class RunSteering:
             id, tasks = notes.task_id, self._backlog.tasks
             if id not in tasks or not notes.matches_task(tasks[id], self._spec.issue_id):
                 continue
-            self._controls.heard_steers[id] += notes.heard
+            self._run_context.heard_steers[id] += notes.heard
             # A run that was killed had no chance to record what its accepted Task heard.
             into = (
-                self._controls.heard_steers
+                self._run_context.heard_steers
                 if self._is_accepted(id)
-                else self._controls.waiting_steers
+                else self._run_context.waiting_steers
             )
             into[id] += notes.waiting
 
     async def _save_notes(self, task: Task, *, ended: bool = False) -> None:
         heard, waiting = (
-            self._controls.heard_steers[task.id],
-            self._controls.waiting_steers[task.id],
+            self._run_context.heard_steers[task.id],
+            self._run_context.waiting_steers[task.id],
         )
         if ended and self._is_accepted(task.id):
             heard, waiting = [], []

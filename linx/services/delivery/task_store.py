@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import UNDONE, Confirmation
+from linx.domain.delivery.claims import UNDONE, ConfirmedBacklog
 from linx.domain.delivery.issue import (
     CurrentScope,
     Delivery,
@@ -46,7 +46,7 @@ class TaskStore:
         if current := await store.get(CurrentScope, repo_id):
             return first.in_scope(current.scope)
         # Another machine may have run the loop: Issues are synced, and the current scope is not.
-        issues = await first.of_all_nights(Issue)
+        issues = await first.across_scopes(Issue)
         return first.in_scope(issues[-1].scope) if issues else first
 
     @classmethod
@@ -61,7 +61,7 @@ class TaskStore:
         """Record that the repo's `backlog.json` shows this scope from now on."""
         await self._store.put(CurrentScope(id=self.repo_id, created=now, scope=self.scope))
 
-    async def of_all_nights(self, cls: type[Scoped]) -> list[Scoped]:
+    async def across_scopes(self, cls: type[Scoped]) -> list[Scoped]:
         """Return the records of every scope of the repo's loop, oldest first, as stored."""
         found = await self._store.recent(cls, workspace=self.workspace)
         own = (each for each in found if is_loop_scope(each.scope, self.repo_id or self.scope))
@@ -107,16 +107,16 @@ class TaskStore:
         """Return each Task's latest Delivery, by the Task's id."""
         return {delivery.task_id: delivery for delivery in await self.deliveries()}
 
-    async def confirmation(self) -> Confirmation:
+    async def confirmation(self) -> ConfirmedBacklog:
         """Return what was confirmed for the unfinished Issue, and what is proven so far."""
         latest, deliveries = await self.latest_issue(), await self.latest_deliveries()
         issue = latest if latest and latest.unfinished else None
-        tasks = [_with_short_id(task) for task in await self.of_all_nights(Task)]
+        tasks = [_with_short_id(task) for task in await self.across_scopes(Task)]
         stored = {task.id: task for task in tasks if task.scope == self.scope}
         confirmed = Backlog(stored[id] for id in (issue.task_ids if issue else ()) if id in stored)
-        unfinished = (each for each in await self.of_all_nights(Issue) if each.unfinished)
+        unfinished = (each for each in await self.across_scopes(Issue) if each.unfinished)
         waiting = {(each.scope, id) for each in unfinished for id in each.task_ids}
-        return Confirmation(
+        return ConfirmedBacklog(
             issue=issue,
             confirmed=confirmed,
             deliveries=deliveries,
@@ -211,7 +211,7 @@ class TaskStore:
 
     async def release_gate(self, *, keep: tuple[str, ...]) -> None:
         """Stop earlier Issues holding gate commands, which a new plan has taken over or dropped."""
-        for issue in await self.of_all_nights(Issue):
+        for issue in await self.across_scopes(Issue):
             if (held := tuple(c for c in issue.held_gate if c in keep)) != issue.held_gate:
                 await self.put(attrs.evolve(issue, held_gate=held))
 

@@ -8,9 +8,9 @@ from linx._util.text import title_of
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
-from linx.domain.delivery.tree import ConcurrentEdit, PendingReversal, TreeError, name_some
+from linx.domain.delivery.tree import ConcurrentEdit, PendingReversal, TreeError, short_list
 from linx.domain.errors import BadInput
-from linx.domain.forge import harmless_text
+from linx.domain.forge import sanitize_text
 from linx.domain.report import LANDED
 from linx.ports.pod import LocalStore
 from linx.ports.tree import Repository
@@ -53,7 +53,7 @@ class UndoHistory:
             )
         if later := tuple(id for id in ids if wanted in _prerequisites(self._backlog[id])):
             raise BadInput(
-                f"Cannot undo {wanted}: later work depends on it. First undo {name_some(later)}."
+                f"Cannot undo {wanted}: later work depends on it. First undo {short_list(later)}."
             )
         return [d for d in self._deliveries if d.task_id == wanted and d.state in LANDED]
 
@@ -69,7 +69,7 @@ class UndoHistory:
         needs = (id for id in _prerequisites(self._backlog[last.task_id]) if id in self._backlog)
         if ids := tuple(id for id in needs if self._backlog[id].status is not TaskStatus.DONE):
             raise BadInput(
-                f"Cannot redo {last.task_id}: it depends on {name_some(ids)}, not done now. "
+                f"Cannot redo {last.task_id}: it depends on {short_list(ids)}, not done now. "
                 "Run the loop instead."
             )
         # What was undone before the Task was done anew stays undone.
@@ -95,7 +95,7 @@ class UndoHistory:
         refusal = f"Cannot {verb} {last.task_id}"
         if cut_short := tuple(d.task_id for d in self._latest.values() if _is_half_written(d)):
             raise BadInput(
-                f"{refusal}: a crash left the work of {name_some(cut_short)} half done. "
+                f"{refusal}: a crash left the work of {short_list(cut_short)} half done. "
                 "Run the loop to finish it first."
             )
         if pending := await repository.pending_reversal():
@@ -104,7 +104,7 @@ class UndoHistory:
                 f"{pending.branch or 'a detached HEAD'}. Run `linx loop status` there first."
             )
         branch = repository.as_branch
-        present = wanted = await (branch.follow() if branch else repository.snapshot())
+        present = wanted = await (branch.sync_to_tip() if branch else repository.snapshot())
         for delivery in reversed(deliveries) if undo else deliveries:
             if not (delivery.base and delivery.result):
                 raise BadInput(f"{refusal}: it has no checkpoints. Edit the files by hand.")
@@ -149,9 +149,9 @@ class UndoHistory:
             if other.base and other.result
             if set(conflicts) & set(await self._repository.changed_paths(other.base, other.result))
         ]
-        where = f"the same lines of {name_some(conflicts)}"
+        where = f"the same lines of {short_list(conflicts)}"
         if ids:
-            return f"later work changed {where}. First undo {name_some(tuple(ids))}."
+            return f"later work changed {where}. First undo {short_list(tuple(ids))}."
         return f"{where} were edited since. Take those edits back first."
 
 
@@ -178,7 +178,7 @@ async def finish_reversal(
     if edited:
         raise TreeError(
             f"The {'undo' if pending.undone else 'redo'} of {reversal.task_id} was cut short. "
-            f"It is finished now, but for {name_some(edited)}, which you have edited since. "
+            f"It is finished now, but for {short_list(edited)}, which you have edited since. "
             "Look at those files, then go on."
         )
 
@@ -187,7 +187,7 @@ async def _has_begun(repository: Repository, pending: PendingReversal) -> bool:
     """Return whether a reversal may have changed anything. On a branch it is whole or not there."""
     if (branch := repository.as_branch) is None:
         return True
-    now = await branch.follow()
+    now = await branch.sync_to_tip()
     merge = await branch.merge(base=pending.before, result=pending.after, onto=now)
     return merge.snapshot == now
 
@@ -196,7 +196,7 @@ def _reversal_message(deliveries: Sequence[Delivery], undo: bool) -> str:
     """Return a message in git's own words, which tools for commit messages let through."""
     verb, does = ("Revert", "reverts") if undo else ("Reapply", "reapplies")
     lines = [f"This {does} commit {each.commit}." for each in deliveries if each.commit]
-    return harmless_text("\n".join([f'{verb} "{title_of(deliveries[-1].title, 60)}"', "", *lines]))
+    return sanitize_text("\n".join([f'{verb} "{title_of(deliveries[-1].title, 60)}"', "", *lines]))
 
 
 async def _record(

@@ -18,7 +18,7 @@ from linx.domain.delivery.events import (
 )
 from linx.domain.delivery.result import Ending, Stopped
 from linx.domain.delivery.run_view import request_id
-from linx.domain.delivery.work import Step
+from linx.domain.delivery.work import StepContext
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.events import (
     ApprovalRequired,
@@ -29,11 +29,11 @@ from linx.domain.events import (
     TurnEnded,
     UsageUpdated,
 )
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.session.session import Session
 
 # An agent that asks for one forbidden thing after another still comes to an end.
-_MOST_REFUSED_TURNS = 10
+_MAX_REFUSED_TURNS = 10
 # An agent may tell its cost just before its turn ends, and that answer is paid for.
 _SECONDS_TO_END_TURN = 2
 
@@ -43,8 +43,8 @@ class WorkerSession:
     """One open Session of a run, whose events are passed on as the run's."""
 
     session: Session
-    _step: Step
-    _controls: Controls
+    _step: StepContext
+    _run_context: RunContext
     # Raises if the run may make no more calls.
     _before_turn: Callable[[], None]
     _is_out_of_money: Callable[[], bool]
@@ -73,7 +73,7 @@ class WorkerSession:
             untold = (r for r in refusals if not (r.by is Decider.PERSON and r.reason))
             new = {r.message: r for r in untold if r.message not in told}
             answered = self._step.phase is not Phase.TASK and last_json_object(reply) is not None
-            if answered or not new or len(self.prompts) > _MOST_REFUSED_TURNS:
+            if answered or not new or len(self.prompts) > _MAX_REFUSED_TURNS:
                 return reply
             told |= new
             text = briefs.after_refusals(new.values())
@@ -103,7 +103,7 @@ class WorkerSession:
 
     def on_event(self, event: SessionEvent) -> None:
         step = self._step
-        self._controls.emit(
+        self._run_context.emit(
             WorkerEvent(
                 task_id=step.task_id, phase=step.phase, session_id=self.session.id, event=event
             )
@@ -119,7 +119,7 @@ class WorkerSession:
         parked = bool(self._open_requests) and (self._parked or self._parks())
         if parked != self._parked:
             self._parked = parked
-            self._controls.emit(TaskParked(task_id=step.task_id, parked=parked))
+            self._run_context.emit(TaskParked(task_id=step.task_id, parked=parked))
         self._time_silence(self._quiet is not None)
         self._hold_to_budget(event)
 
@@ -127,7 +127,7 @@ class WorkerSession:
         """End the run if its dollars are spent, unless this turn is about to end by itself."""
         if not (isinstance(event, UsageUpdated | ToolCall) and self._is_out_of_money()):
             return
-        halt = partial(self._controls.halt, Stopped(Ending.OUT_OF_MONEY))
+        halt = partial(self._run_context.halt, Stopped(Ending.OUT_OF_MONEY))
         if isinstance(event, ToolCall):
             halt()
         elif self._last_moment is None:
@@ -143,4 +143,4 @@ class WorkerSession:
 
     def _warn_of_silence(self) -> None:
         if not self._open_requests:
-            self._controls.notice(NoticeKind.QUIET, f"{self._quiet_after:g}", self._step.task_id)
+            self._run_context.notice(NoticeKind.QUIET, f"{self._quiet_after:g}", self._step.task_id)

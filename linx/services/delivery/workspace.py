@@ -8,11 +8,11 @@ import attrs
 
 from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import Delivery, Issue
-from linx.domain.delivery.tree import Head, Snapshot, TreeError, name_some
+from linx.domain.delivery.tree import Head, Snapshot, TreeError, short_list
 from linx.ports.clock import Clock
 from linx.ports.tree import Checkout, Repository, WorkingTree
 from linx.services.delivery.branch import BranchWatch
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.volatile import VolatileFiles
 
 
@@ -53,28 +53,28 @@ class Workspace:
         self._writing = asyncio.Lock()
         self._expected: Snapshot | None = None
         self._checkpoints: dict[Snapshot, str] = {}
-        self._controls: Controls | None = None
+        self._run_context: RunContext | None = None
         # The files that no snapshot holds, of which the run has had notice.
         self._unprotected: set[str] = set()
 
     @contextlib.asynccontextmanager
-    async def watching(self, controls: Controls, issue: Issue | None) -> AsyncIterator[None]:
+    async def watching(self, run_context: RunContext, issue: Issue | None) -> AsyncIterator[None]:
         """Keep the run on its branch for the block, and tell it what snapshots could not keep."""
-        self._controls = controls
+        self._run_context = run_context
         known = issue and (issue.branch or issue.start_commit)
         start = Head(branch=issue.branch, commit=issue.start_commit) if issue and known else None
         try:
-            async with self.branch.watching(controls, start):
+            async with self.branch.watching(run_context, start):
                 yield
         finally:
             self._notice_unprotected_files()
 
     def notice(self, kind: NoticeKind, detail: str, task_id: str | None = None) -> None:
         """Give the run a notice, unless it has had the same one."""
-        if self._controls:
-            self._controls.notice_once(kind, detail, task_id)
+        if self._run_context:
+            self._run_context.notice_once(kind, detail, task_id)
 
-    async def observe(self) -> Snapshot:
+    async def snapshot_and_track_edits(self) -> Snapshot:
         """Return the present files, and add any edit since the last call to `changes`."""
         async with self._writing:
             now = await self._present()
@@ -89,7 +89,7 @@ class Workspace:
         """Return whether two snapshots hold the same work, whatever volatile files they have."""
         return await self.volatile.same(self.tree, one, other)
 
-    def showing(
+    def swapped_to(
         self, checkout: Checkout | None, snapshot: Snapshot, *, keep: Iterable[str] = ()
     ) -> contextlib.AbstractAsyncContextManager[None]:
         """Swap a checkout's files for a snapshot's during a block, or with None, swap nothing.
@@ -98,7 +98,7 @@ class Workspace:
         """
         if checkout is None:
             return contextlib.nullcontext()
-        return checkout.showing(snapshot, keep=self.volatile.paths.union(keep))
+        return checkout.swapped_to(snapshot, keep=self.volatile.paths.union(keep))
 
     async def write(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
         """Write a Delivery's change to the user's files, or raise ConcurrentEdit."""
@@ -126,7 +126,7 @@ class Workspace:
             self._checkpoints[snapshot] = await self.repository.keep(name, snapshot)
         return self._checkpoints.get(snapshot)
 
-    async def protect(self) -> Snapshot:
+    async def checkpoint_before_checks(self) -> Snapshot:
         """Checkpoint the present files, before commands run there outside of any Task."""
         now = await self._present()
         await self.branch.require()
@@ -157,7 +157,7 @@ class Workspace:
         return True
 
     async def _present(self) -> Snapshot:
-        return await (self.on_branch.follow() if self.on_branch else self.tree.snapshot())
+        return await (self.on_branch.sync_to_tip() if self.on_branch else self.tree.snapshot())
 
     async def _note_landed(self, delivery: Delivery, base: Snapshot, result: Snapshot) -> None:
         self._expected = self._expected and await self.rebased(base, result, self._expected)
@@ -168,7 +168,7 @@ class Workspace:
         kinds = {NoticeKind.LARGE_FILE: left_out.large, NoticeKind.UNREADABLE: left_out.unreadable}
         for kind, paths in kinds.items():
             if new := tuple(p for p in dict.fromkeys(paths) if p not in self._unprotected):
-                self.notice(kind, name_some(new, 20))
+                self.notice(kind, short_list(new, 20))
                 self._unprotected.update(new)
         for rescue in self.repository.pop_rescued_edits() if self.repository else ():
             self.notice(NoticeKind.EDITS_REMOVED, str(rescue))

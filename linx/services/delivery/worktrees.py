@@ -21,18 +21,18 @@ from linx.domain.delivery.policy import GateTime
 from linx.domain.delivery.test_results import Assessment, CheckResult, Result
 from linx.domain.delivery.tree import Snapshot, TaskFiles
 from linx.domain.delivery.weakening import Suspect
-from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.delivery.work import RunSpec, StepContext
 from linx.domain.errors import BadInput
 from linx.ports.tree import Checkout, Worktree
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.checks import Checks
 from linx.services.delivery.dependencies import Dependencies
 from linx.services.delivery.folders import with_work
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.workspace import LandedChange, Workspace
 
 
-class InWorktree:
+class WorktreeFolder:
     """A git worktree that holds the user's files as they were at `start`."""
 
     def __init__(
@@ -124,9 +124,9 @@ class Worktrees:
         dependencies: Dependencies,
         agents: AgentRunner,
         checks: Checks,
-        controls: Controls,
+        run_context: RunContext,
     ) -> None:
-        self._spec, self._workspace, self._controls = spec, workspace, controls
+        self._spec, self._workspace, self._run_context = spec, workspace, run_context
         self._dependencies, self._agents, self._checks = dependencies, agents, checks
         # The commands that have to work in a worktree.
         self._commands = spec.gate.commands
@@ -172,7 +172,7 @@ class Worktrees:
     @contextlib.asynccontextmanager
     async def acquire(
         self, task: Task | None, *, afresh: bool = False, files: Snapshot = ""
-    ) -> AsyncIterator[InWorktree]:
+    ) -> AsyncIterator[WorktreeFolder]:
         """Lend a worktree with these files or the user's. Raise SetupFailed unless it is set up."""
         try:
             async with self._worktree(task, afresh=afresh, files=files) as folder:
@@ -182,13 +182,13 @@ class Worktrees:
             raise
 
     @contextlib.asynccontextmanager
-    async def acquire_bare(self, task: Task) -> AsyncIterator[InWorktree]:
+    async def acquire_bare(self, task: Task) -> AsyncIterator[WorktreeFolder]:
         """Lend a worktree that is not set up, to hold files on which nothing is run."""
         workspace = self._workspace
         assert workspace.repository is not None
-        start, seen = await workspace.observe(), len(workspace.changes)
+        start, seen = await workspace.snapshot_and_track_edits(), len(workspace.changes)
         async with workspace.repository.worktree(start, group="bare") as tree:
-            yield InWorktree(workspace, self._dependencies, tree, task, start, seen)
+            yield WorktreeFolder(workspace, self._dependencies, tree, task, start, seen)
 
     @contextlib.asynccontextmanager
     async def for_first_gate(self, tasks: Backlog) -> AsyncIterator[Checkout | None]:
@@ -263,9 +263,9 @@ class Worktrees:
         """
         checks, dependencies = self._checks, self._dependencies
         async with self.acquire(None) as folder:
-            step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
+            step = StepContext(phase=Phase.BASELINE, folder=folder.tree.path)
             gate = self._spec.gate.commands
-            results = [await checks.observe(step, c, folder.start, confirm=True) for c in gate]
+            results = [await checks.result_for(step, c, folder.start, confirm=True) for c in gate]
         if any(each.run.red for each in results) and dependencies.distrust_copies():
             try:
                 async with self._worktree(None):
@@ -275,9 +275,9 @@ class Worktrees:
 
     async def _in_users_folder(self, commands: Sequence[str]) -> list[CheckResult]:
         workspace, checks = self._workspace, self._checks
-        files = await workspace.protect()
-        step = self._agents.announce(Step(phase=Phase.BASELINE, folder=self._spec.workspace))
-        results = [await checks.observe(step, each, files) for each in dict.fromkeys(commands)]
+        files = await workspace.checkpoint_before_checks()
+        step = self._agents.announce(StepContext(phase=Phase.BASELINE, folder=self._spec.workspace))
+        results = [await checks.result_for(step, each, files) for each in dict.fromkeys(commands)]
         await workspace.volatile.note_checks(workspace.tree, files, await workspace.tree.snapshot())
         return results
 
@@ -285,10 +285,10 @@ class Worktrees:
         """Run the commands in a worktree, and return the first that ends otherwise there."""
         behind = bool(await self._dependencies.uninstalled_manifests())
         async with self._worktree(None) as folder:
-            step = Step(phase=Phase.BASELINE, folder=folder.tree.path)
+            step = StepContext(phase=Phase.BASELINE, folder=folder.tree.path)
             for own in here:
-                # Unlike `observe`, it does not make do with the result from the user's folder.
-                _, alike = await self._checks.judge(
+                # Unlike `result_for`, it does not make do with the result from the user's folder.
+                _, alike = await self._checks.run_and_assess(
                     step, own.run.command, folder.start, partial(_compare_results, own, behind)
                 )
                 if alike.failure:
@@ -304,9 +304,9 @@ class Worktrees:
         checks.forget()
         async with self._worktree(None) as folder:
             tree = folder.tree
-            step = self._agents.announce(Step(phase=Phase.BASELINE, folder=tree.path))
+            step = self._agents.announce(StepContext(phase=Phase.BASELINE, folder=tree.path))
             for command in dict.fromkeys(self._commands):
-                copy = await checks.observe(step, command, folder.start, confirm=True)
+                copy = await checks.result_for(step, command, folder.start, confirm=True)
                 if copy.run.red:
                     here = await checks.run(attrs.evolve(step, folder=own, read_only=True), command)
                     if here.run.passed or _passes(here) > _passes(copy):
@@ -323,11 +323,11 @@ class Worktrees:
         despite_setup: bool = False,
         for_checks: bool = True,
         files: Snapshot = "",
-    ) -> AsyncIterator[InWorktree]:
+    ) -> AsyncIterator[WorktreeFolder]:
         """Lend a worktree. With `despite_setup`, a set-up that fails is only given notice of."""
         workspace, dependencies = self._workspace, self._dependencies
         assert workspace.repository is not None
-        start, seen = files or await workspace.observe(), len(workspace.changes)
+        start, seen = files or await workspace.snapshot_and_track_edits(), len(workspace.changes)
         async with workspace.repository.worktree(start, copy=dependencies.copied) as tree:
             if afresh or not await dependencies.is_set_up(tree, start):
                 if failed := await dependencies.set_up(tree, start, task):
@@ -339,7 +339,7 @@ class Worktrees:
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
             listing = await tree.list_ignored()
             try:
-                yield InWorktree(workspace, dependencies, tree, task, start, seen)
+                yield WorktreeFolder(workspace, dependencies, tree, task, start, seen)
             finally:
                 await dependencies.repair(task)
             # The next Task here must not pass on what this one built or installed.
@@ -360,7 +360,7 @@ class Worktrees:
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
         self._require_a_folder(kind, detail)
         if self.usable is not False:
-            self._controls.notice(kind, detail)
+            self._run_context.notice(kind, detail)
         if self._confined:
             self._checks.forget()
         self.usable = False

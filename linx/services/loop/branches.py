@@ -56,7 +56,7 @@ class LoopBranches:
         """Return the repo's branches that a run has been planned on."""
         return self._services.trees.branch_names(self._repos.resolve(repo))
 
-    async def place(
+    async def prepare_location(
         self, root: str, docs: Sequence[str] | None, options: RunOptions, *, as_it_is: bool = False
     ) -> RunLocation:
         """Return where a run with these options works, and make a branch's folder ready.
@@ -120,7 +120,7 @@ class LoopBranches:
     async def _start_anew(self, root: str) -> None:
         """End the runs of a branch that was deleted since. Finished ones stay on record."""
         store, now = await self._repos.task_store(root), self._services.clock.now()
-        for issue in await store.of_all_nights(Issue):
+        for issue in await store.across_scopes(Issue):
             if issue.unfinished:
                 await store.cancel(await store.in_scope(issue.scope).deliveries(), now)
                 await store.close_issues([issue], now)

@@ -121,7 +121,7 @@ class RunHistory:
 
     async def is_unpulled(self, run: OpenRun) -> bool:
         """Return whether this machine handed a run of the loop to a cluster, and is to pull it."""
-        handed = await self._loop.repos.away(run.repo)
+        handed = await self._loop.repos.run_on_cluster(run.repo)
         return handed is not None and handed.id == run.id
 
     async def ids(self) -> list[str]:
@@ -216,7 +216,9 @@ class RunHistory:
                 return await self._loop.steering.steers_for(repo, task)
         return ()
 
-    async def taken_back(self, run: OpenRun, task_ids: Sequence[str]) -> dict[str, DeliveryState]:
+    async def reverted_tasks(
+        self, run: OpenRun, task_ids: Sequence[str]
+    ) -> dict[str, DeliveryState]:
         """Return those of some Tasks whose work in the run is now undone or reopened, and which."""
         states: dict[str, DeliveryState] = {}
         for task_id in task_ids:

@@ -25,7 +25,7 @@ from linx.ports.folders import Folders
 from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.run import Controls, Run
+from linx.services.delivery.run import Run, RunContext
 from linx.services.loop.branches import LoopBranches, require_users_folder
 from linx.services.loop.issue_docs import IssueDocs
 from linx.services.loop.planning import Planner, run_spec
@@ -131,16 +131,16 @@ class Loop:
         named = [docs] if isinstance(docs, str | PathLike) else docs
         paths = [fspath(path).removeprefix(f"{given}/") for path in named]
 
-        async def work(controls: Controls) -> Plan:
+        async def work(run_context: RunContext) -> Plan:
             pull, asked = None, options
             if options.pull_request:
-                pull = await controls.until_halted(
+                pull = await run_context.until_halted(
                     self._prepare_pull(given, paths, request, options)
                 )
                 asked = attrs.evolve(options, branch=pull.branch)
-            place = await self.branches.place(given, paths, asked, as_it_is=bool(shown))
+            place = await self.branches.prepare_location(given, paths, asked, as_it_is=bool(shown))
             root = await self.repos.locate(place.root)
-            await self.repos.require_here(root)
+            await self.repos.require_not_on_cluster(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             await self.services.sessions.learn_keys()
@@ -165,7 +165,7 @@ class Loop:
                     await self.forget(root)
                 planner = Planner(
                     services=self.services,
-                    controls=controls,
+                    run_context=run_context,
                     spec=spec,
                     folder=folder,
                     files=files,
@@ -179,25 +179,27 @@ class Loop:
                     head=await self._head(root),
                     pull_request=pull,
                 )
-                planning = planner.as_shown(shown) if shown else planner.plan(fresh)
-                return await controls.until_halted(planning)
+                planning = planner.load_confirmed(shown) if shown else planner.plan(fresh)
+                return await run_context.until_halted(planning)
 
         return self._start(work)
 
     def run(self, plan: Plan) -> Run[RunResult]:
         """Confirm a plan and run it. The result is `ok` only if every Task is accepted."""
 
-        async def work(controls: Controls) -> RunResult:
+        async def work(run_context: RunContext) -> RunResult:
             files = self.files(plan.repo)
             await self.setup.issue_docs.guard_tokens(plan.doc_paths)
-            await self.repos.require_here(plan.repo)
-            async with self._runs.register(plan.repo, controls):
+            await self.repos.require_not_on_cluster(plan.repo)
+            async with self._runs.register(plan.repo, run_context):
                 files.init()
-                terms = RunTerms.of(plan, files.repo_id, controls.run.id, self.services.clock.now())
+                terms = RunTerms.of(
+                    plan, files.repo_id, run_context.run.id, self.services.clock.now()
+                )
                 await self.services.store.put(terms)
                 if plan.new_project:
                     self._copy_draft(plan, files)
-                return await (await self._runner(plan.repo, controls, files)).confirmed(plan)
+                return await (await self._runner(plan.repo, run_context, files)).run_plan(plan)
 
         return self._start(work)
 
@@ -216,12 +218,12 @@ class Loop:
         The result is `ok` if every Task that was taken was accepted.
         """
 
-        async def work(controls: Controls) -> RunResult:
+        async def work(run_context: RunContext) -> RunResult:
             if options.pull_request:
                 raise BadInput("A pull request needs a confirmed plan. Use `plan` and `run`.")
-            place = await self.branches.place(self.repos.resolve(repo), None, options)
+            place = await self.branches.prepare_location(self.repos.resolve(repo), None, options)
             root = await self.repos.locate(place.root)
-            await self.repos.require_here(root)
+            await self.repos.require_not_on_cluster(root)
             files = self.repos.existing_files(root)
             require_above_zero("max_tasks", max_tasks)
             usable = await self._options_for_engine(engine, root, place.options)
@@ -239,10 +241,10 @@ class Loop:
                 await self.setup.issue_docs.guard_tokens(spec.background.docs)
             most = max_tasks or spec.policy.max_loop_tasks
             selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
-            async with self._runs.register(root, controls):
+            async with self._runs.register(root, run_context):
                 files.init()
-                runner = await self._runner(root, controls, files)
-                return await runner.by_hand(spec, selection, await self._head(root))
+                runner = await self._runner(root, run_context, files)
+                return await runner.run_selected(spec, selection, await self._head(root))
 
         return self._start(work)
 
@@ -329,13 +331,13 @@ class Loop:
 
     async def issues(self, repo: Folder) -> list[Issue]:
         """Return the repo's Issues, one for each confirmed plan, oldest first."""
-        return await (await self.repos.task_store(await self.repos.locate(repo))).of_all_nights(
+        return await (await self.repos.task_store(await self.repos.locate(repo))).across_scopes(
             Issue
         )
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
         """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
-        return await (await self.repos.task_store(await self.repos.locate(repo))).of_all_nights(
+        return await (await self.repos.task_store(await self.repos.locate(repo))).across_scopes(
             Delivery
         )
 
@@ -343,7 +345,7 @@ class Loop:
         """Start a project anew: back up all but the docs, git's files and the loop's settings."""
         root = self._folders.resolve(repo)
         require_users_folder(self.services, root)
-        await self.repos.require_here(root)
+        await self.repos.require_not_on_cluster(root)
         kept = docs_and_illustrations(self._user_files, PurePath(root), docs)
         with self._runs.store.lock(root):
             await self.forget(root)
@@ -352,7 +354,7 @@ class Loop:
     async def restore(self, repo: str) -> Backup | None:
         """Take a rebuild back. Return the new backup of what that replaced."""
         root = self._folders.resolve(repo)
-        await self.repos.require_here(root)
+        await self.repos.require_not_on_cluster(root)
         with self._runs.store.lock(root):
             replaced = self.setup.backups.restore(root)
             await self.forget(root)
@@ -364,16 +366,16 @@ class Loop:
             await self.repos.task_store(await self.repos.locate(repo)),
             self.services.clock.now(),
         )
-        issues = await store.of_all_nights(Issue)
+        issues = await store.across_scopes(Issue)
         await store.close_issues([issue for issue in issues if issue.unfinished], now)
-        await store.cancel(await store.of_all_nights(Delivery), now)
+        await store.cancel(await store.across_scopes(Delivery), now)
 
     async def close(self) -> None:
         """Stop the runs that are still going. The client does this as it closes."""
         for run in self._started:
             await run.close()
 
-    def _start(self, work: Callable[[Controls], Coroutine[Any, Any, T]]) -> Run[T]:
+    def _start(self, work: Callable[[RunContext], Coroutine[Any, Any, T]]) -> Run[T]:
         services = self.services
         run = Run(work, services.approvals, services.clock, services.secrets, services.run_id)
         self._started = [*(earlier for earlier in self._started if not earlier.done), run]
@@ -420,10 +422,10 @@ class Loop:
         repository = await self.services.trees.repository(root) if exists else None
         return await repository.head() if repository else Head()
 
-    async def _runner(self, root: str, controls: Controls, files: LoopFiles) -> LoopRunner:
+    async def _runner(self, root: str, run_context: RunContext, files: LoopFiles) -> LoopRunner:
         return LoopRunner(
             services=self.services,
-            controls=controls,
+            run_context=run_context,
             files=files,
             scopes=LoopScopes(await self.repos.task_store(root), files, self.services.clock),
             activity=ActivityLog(root, files, self._user_files),

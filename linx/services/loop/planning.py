@@ -15,7 +15,7 @@ from linx.domain.delivery.claims import (
     UNDONE,
     all_proven,
     corrected,
-    tried_again,
+    reset_for_retry,
     with_default_checks,
 )
 from linx.domain.delivery.events import Phase
@@ -23,7 +23,7 @@ from linx.domain.delivery.issue import Issue, IssueStatus, new_scope
 from linx.domain.delivery.policy import KeptOptions, Project, RunOptions
 from linx.domain.delivery.spending import AgentCall, charged
 from linx.domain.delivery.tree import Head
-from linx.domain.delivery.work import RunSpec, Step
+from linx.domain.delivery.work import RunSpec, StepContext
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.loop.discovery import Docs
 from linx.domain.loop.plan import Analysis, Plan, PlanSource, SavedPlan
@@ -35,10 +35,10 @@ from linx.services.delivery.agent_runner import AgentRunner, NoAnswer
 from linx.services.delivery.driver import (
     RunServices,
     agent_runner,
-    settle_sandbox,
-    settle_worktrees,
+    resolve_sandbox_option,
+    resolve_worktrees_option,
 )
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.volatile import VolatileFiles
 from linx.services.delivery.worktrees import unfit_for_branch
@@ -103,7 +103,7 @@ class Planner:
     """
 
     services: RunServices
-    controls: Controls
+    run_context: RunContext
     spec: RunSpec
     folder: str
     files: LoopFiles
@@ -131,7 +131,7 @@ class Planner:
         await self._analyse_and_save(earlier, tree)
         return await self._plan(PlanSource.ANALYSIS, self.scopes.current.scope)
 
-    async def as_shown(self, digest: str) -> Plan:
+    async def load_confirmed(self, digest: str) -> Plan:
         """Return the plan that was confirmed elsewhere, however the files have changed since."""
         candidates: list[tuple[PlanSource, str, Issue | None]] = [
             (PlanSource.SAVED, self.scopes.current.scope, None)
@@ -149,7 +149,7 @@ class Planner:
 
     async def _settle_sandbox(self, earlier: Issue | None) -> None:
         """Settle whether the analysis and the run are confined, and find out now if they can be."""
-        self.spec = settle_sandbox(self.services, self.controls, self.spec, earlier)
+        self.spec = resolve_sandbox_option(self.services, self.run_context, self.spec, earlier)
         if self.spec.options.sandbox:
             # A draft and a branch's folder are in the linx home, which the sandbox hides.
             is_hidden = self.folder != self.spec.workspace or self.spec.project
@@ -207,7 +207,7 @@ class Planner:
             credential=self.credential,
             source=source,
             analysis=analysis,
-            backlog=Backlog(tried_again(t, earlier.deliveries.get(t.id)) for t in backlog),
+            backlog=Backlog(reset_for_retry(t, earlier.deliveries.get(t.id)) for t in backlog),
             constraints=tuple(dict.fromkeys(spec.background.constraints + analysis.constraints)),
             policy=policy,
             options=spec.options,
@@ -233,7 +233,7 @@ class Planner:
             payers={each.name: await self.payer(each.name, each.model) for each in others},
             spent=charged(await self.services.store.recent(AgentCall, budget_id=scope)),
         )
-        spec = settle_worktrees(self.services, spec, len(plan.to_prove))
+        spec = resolve_worktrees_option(self.services, spec, len(plan.to_prove))
         wait, chosen = self.services.alerts.remote_answer_timeout(), spec.options.approval_timeout
         wait = chosen if wait and chosen is not None else wait
         plan = attrs.evolve(plan, options=spec.options, remote_answer_timeout=wait)
@@ -256,7 +256,10 @@ class Planner:
         return saved_for(self.files, scope, self.spec.repo_id)
 
     async def _earlier_runs(self, *, reopen: bool) -> _PreviousRuns:
-        """Return them. With `reopen`, a finished run goes on for the sake of its pull request."""
+        """Return this branch's earlier runs of the same docs.
+
+        With `reopen`, a finished one goes on for the sake of its pull request.
+        """
         if self.folder != self.spec.workspace:
             return _PreviousRuns()
         paths = set(self.spec.background.docs)
@@ -289,7 +292,7 @@ class Planner:
         return not self.activity.written_after(issue.id, (doc.path for doc in self.docs.files))
 
     def _resumed(self, earlier: _PreviousRuns) -> Issue | None:
-        """Return the unfinished Issue that goes on. New words need a new plan."""
+        """Return the unfinished Issue to resume, or None if there is none or the request is new."""
         issue = earlier.same
         return issue if issue and issue.unfinished and self._asks_the_same(issue) else None
 
@@ -304,7 +307,9 @@ class Planner:
             return False
         # Work that was added after a run had finished is for a new one.
         issue, records = await store.latest_issue(), await store.confirmation()
-        if issue and not (issue.unfinished or all_proven(records.binding(as_written(self.files)))):
+        if issue and not (
+            issue.unfinished or all_proven(records.effective_tasks(as_written(self.files)))
+        ):
             return False
         return saved.fingerprint == await self._fingerprint(tree)
 
@@ -346,7 +351,7 @@ class Planner:
         before = repeats or earlier.rewritten
         told = (await store.in_scope(before.scope).confirmation()).recorded if before else Backlog()
         status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
-        self.controls.run.subscribe(status.on_event)
+        self.run_context.run.subscribe(status.on_event)
         with status.analysing(self.services.secrets):
             analysis, tasks = await self._analyse(store, tree, told.put(*known))
             done = await scopes.done_before(before, tasks, tree) if before else set()
@@ -360,7 +365,7 @@ class Planner:
                 # Nothing is left, so the finished run stays the one that is shown.
                 store, merged = store.in_scope(repeats.scope), told
             await scopes.switch_scope(store.scope, merged, project=analysis.project)
-            status.counted(merged.summary)
+            status.set_summary(merged.summary)
         files.save_plan(
             SavedPlan(
                 fingerprint=await self._fingerprint(tree),
@@ -411,8 +416,8 @@ class Planner:
                 # A draft is in linx's own folders, which the sandbox hides. It is empty anyway.
                 folder = stack.enter_context(services.sandbox.empty_folder())
                 spec = attrs.evolve(spec, workspace=folder)
-            spec = spec.showing(self.docs.outside)
-            agents = await agent_runner(services, self.controls, spec, log=self.files.log)
+            spec = spec.with_visible_docs(self.docs.outside)
+            agents = await agent_runner(services, self.run_context, spec, log=self.files.log)
             stack.push_async_callback(agents.close)
             yield agents, spec, folder
 
@@ -439,8 +444,8 @@ async def analyse(
     brief = analysis_brief(docs, spec.background, backlog, project, spec.gate)
     log = f"{file_stamp(now)}-analysis"
     for _ in range(2):
-        step = agents.announce(Step(phase=phase, folder=folder or tree.path, log=log))
-        before = await (branch.follow() if branch else tree.snapshot())
+        step = agents.announce(StepContext(phase=phase, folder=folder or tree.path, log=log))
+        before = await (branch.sync_to_tip() if branch else tree.snapshot())
         answer = await agents.ask(step, brief, read_analysis)
         if not (changed := await agents.changed_files(step, tree, before, volatile)):
             return answer

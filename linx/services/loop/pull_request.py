@@ -23,7 +23,7 @@ from linx.domain.delivery.attention import FOR_REVIEWERS
 from linx.domain.delivery.events import NoticeKind, PullRequestChanged
 from linx.domain.delivery.issue import CiOutcome, PullRequestStatus
 from linx.domain.delivery.result import Ending, RunResult
-from linx.domain.delivery.tree import name_some
+from linx.domain.delivery.tree import short_list
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput, LinxError, NotSignedIn
 from linx.domain.forge import (
@@ -33,12 +33,18 @@ from linx.domain.forge import (
     ForgeUnavailable,
     PullRequest,
     PullState,
-    harmless_markdown,
-    harmless_text,
+    sanitize_markdown,
+    sanitize_text,
     with_marker,
 )
 from linx.domain.loop import pull_request as rules
-from linx.domain.loop.pull_request import Body, CatchUp, CiWait, LocalPaths, PullRequestPlan
+from linx.domain.loop.pull_request import (
+    CatchUp,
+    CiWait,
+    LocalPaths,
+    PullRequestBody,
+    PullRequestPlan,
+)
 from linx.domain.masking import map_strings
 from linx.domain.report import Report, TaskReport
 from linx.domain.tools import ToolKind
@@ -50,7 +56,7 @@ from linx.presentation.wording import Language, Translator
 from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.driver import RunGoal, RunServices, prove_all
 from linx.services.delivery.hooks import PrePushHook
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.workspace import Workspace
@@ -61,7 +67,7 @@ T = TypeVar("T")
 # After these nothing more goes to the forge.
 _SILENT_ENDINGS = (Ending.STOPPED, Ending.BRANCH_CHANGED, Ending.NOT_PUBLISHED)
 _ENDING_AFTER = {CiOutcome.FAILED: Ending.CI_RED, CiOutcome.PENDING: Ending.CI_PENDING}
-_LONGEST_ANSWER = 2000
+_MAX_ANSWER = 2000
 
 
 class NotPublished(LinxError):
@@ -89,7 +95,7 @@ class PullRequestRun:
     _clone: GitClone
     _report: Callable[[str], Awaitable[Report]]
     _services: RunServices
-    _controls: Controls
+    _run_context: RunContext
     _paths: LocalPaths
     # These two are the run's own, and are known once it pursues its goal.
     _backlog: RunBacklog | None = attrs.field(default=None, init=False)
@@ -99,14 +105,14 @@ class PullRequestRun:
     _repairs: int = attrs.field(default=0, init=False)
     _outages: int = attrs.field(default=0, init=False)
     # Earlier commits whose checks would show that the repo has CI.
-    _witnesses: set[str] = attrs.field(factory=set, init=False)
+    _ci_sample_commits: set[str] = attrs.field(factory=set, init=False)
     # The branch's commit on the forge before the latest push.
     _previous: str | None = attrs.field(default=None, init=False)
     # The commit that an earlier run saw pass CI.
     _passed: str | None = attrs.field(default=None, init=False)
     # By commit. An outage does not start a wait anew.
     _waits: dict[str, CiWait] = attrs.field(factory=dict, init=False)
-    _next_look: datetime | None = attrs.field(default=None, init=False)
+    _next_poll: datetime | None = attrs.field(default=None, init=False)
     _shown: PullRequestChanged | None = attrs.field(default=None, init=False)
     # The Tasks whose comment is known to have its answer.
     _answered: set[str] = attrs.field(factory=set, init=False)
@@ -136,7 +142,9 @@ class PullRequestRun:
                     pull = await self._with_retries(self._publish)
                     if not (pull and self._proven):
                         return ending
-                    if last := await self._with_retries(partial(self._follow, pull, backlog)):
+                    if last := await self._with_retries(
+                        partial(self._handle_ci_result, pull, backlog)
+                    ):
                         return last
         except _FAILURES as error:
             self._notice(NoticeKind.NOT_PUBLISHED, str(error))
@@ -159,7 +167,7 @@ class PullRequestRun:
             recorded = backlog.issue.pull_request if backlog.issue else None
             if recorded and recorded.ci is CiOutcome.PASSED:
                 self._passed = recorded.commit
-            await self._show(existing)
+            await self._emit_status(existing)
             for comment in self._plan.feedback.from_outsiders:
                 self._notice(NoticeKind.OUTSIDE_COMMENT, comment)
             for comment in self._plan.feedback.approvals:
@@ -205,7 +213,7 @@ class PullRequestRun:
         merged = await self._clone.combine(ours, theirs, message)
         if not merged.conflicts:
             return merged.commit
-        files = name_some(merged.conflicts)
+        files = short_list(merged.conflicts)
         entries = (await self._report(self._spec.workspace)).latest
         makers = {commit: entry.task.id for entry in entries for commit in _commits_of(entry)}
         lost = await self._clone.commits_changing(ours, merged.conflicts, beyond=theirs)
@@ -231,7 +239,7 @@ class PullRequestRun:
         pull = await self._forge.find_pull(self._plan.branch)
         ours, theirs, base = await self._tips()
         if pull and pull.state is not PullState.OPEN:
-            await self._show(rules.status_of(pull))
+            await self._emit_status(rules.status_of(pull))
             if await self._clone.contains(pull.head_commit, ours):
                 return None
             raise NotPublished(f"The pull request was {pull.state} before all was pushed.")
@@ -242,7 +250,7 @@ class PullRequestRun:
         if not (commits := await self._clone.commits(ours, beyond=base)) and pull is None:
             self._notice(NoticeKind.NOTHING_TO_PUSH, self._plan.base)
             return None
-        self._witnesses |= {base, theirs or base} - {ours}
+        self._ci_sample_commits |= {base, theirs or base} - {ours}
         if ours != theirs:
             self._previous = theirs
             await self._push(ours, theirs)
@@ -250,12 +258,12 @@ class PullRequestRun:
             pull = await self._forge.pull(pull.number) if pull else None
         report = map_strings(await self._report(self._spec.workspace), self._paths.hide)
         report = _for_reviewers(report, self._plan.url, commits)
-        pull = await self._describe(pull, report, pushed=ours != theirs)
+        pull = await self._open_or_update(pull, report, pushed=ours != theirs)
         status = rules.status_of(pull)
         if ours == theirs and self._shown:
             seen = self._shown.pull_request
             status = attrs.evolve(status, ci=seen.ci, checks=seen.checks, commit=seen.commit)
-        await self._show(status)
+        await self._emit_status(status)
         await self._answer(pull, report)
         return attrs.evolve(pull, head_commit=ours)
 
@@ -280,7 +288,7 @@ class PullRequestRun:
             if now != ours:
                 raise _SomeonePushed from None
         await self._clone.note_shared(branch, ours)
-        self._next_look = self._after(rules.FIRST_LOOK_SECONDS)
+        self._next_poll = self._after(rules.FIRST_POLL_SECONDS)
 
     async def _record_approval(self, commit: str) -> None:
         """Audit the push as what the person approved with the sheet."""
@@ -294,12 +302,12 @@ class PullRequestRun:
         options = SessionOptions(cwd=folder, chat=self._spec.chat)
         await self._services.approval_path(options, lambda event: None).record_confirmed(request)
 
-    async def _describe(
+    async def _open_or_update(
         self, pull: PullRequest | None, report: Report, *, pushed: bool
     ) -> PullRequest:
         """Open the pull request, or update it. What a person wrote or chose there stays."""
-        plan, draft, words = self._plan, not self._proven, self._words
-        old = Body.read(pull.body) if pull else Body()
+        plan, draft, translator = self._plan, not self._proven, self._translator
+        old = PullRequestBody.read(pull.body) if pull else PullRequestBody()
         if pull and old is None:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
             # Without the report it may be a person's own draft, which is theirs to call ready.
@@ -310,12 +318,12 @@ class PullRequestRun:
         if pull and old.edited:
             self._notice(NoticeKind.BODY_EDITED, pull.url)
         else:
-            text = as_markdown(report, words)
-            new = new.keeping_evidence([each.delivery.commit or "" for each in report.work])
-            new = new.showing(text, closes=plan.closes, cut_note=words("pull.cut"))
+            text = as_markdown(report, translator)
+            new = new.with_old_report_kept([each.delivery.commit or "" for each in report.work])
+            new = new.with_report(text, closes=plan.closes, cut_note=translator("pull.cut"))
         if pull is None:
             request = self._paths.hide(self._spec.background.request)
-            title = harmless_text(plan.title or _title(report, request))
+            title = sanitize_text(plan.title or _title(report, request))
             return await self._forge.open_pull(
                 head=plan.branch, base=plan.base, title=title, body=str(new), draft=draft
             )
@@ -335,13 +343,13 @@ class PullRequestRun:
         for comment in comments:
             id = rules.review_task_id(comment)
             if id in done and any(task.id == id for task in waiting):
-                text = _answer(done[id], self._words)
+                text = _answer(done[id], self._translator)
                 await self._forge.comment(pull.number, with_marker(text, id), reply_to=comment)
         self._answered.update(done)
 
     # Step 5: wait for CI, and ask for a repair.
 
-    async def _follow(self, pull: PullRequest, backlog: RunBacklog) -> Ending | None:
+    async def _handle_ci_result(self, pull: PullRequest, backlog: RunBacklog) -> Ending | None:
         """Return how the run ends, or None if there is a new Task."""
         commit = pull.head_commit
         outcome, checks = await self._wait_for_ci(pull, backlog)
@@ -349,10 +357,10 @@ class PullRequestRun:
         if outcome is not CiOutcome.FAILED:
             return _ENDING_AFTER.get(outcome, Ending.FINISHED)
         # A Task for this very commit has changed nothing, and a second would not either.
-        if self._repairs >= rules.MOST_CI_REPAIRS or rules.ci_task_id(commit) in backlog.tasks:
-            self._notice(NoticeKind.CI_RED, name_some(tuple(check.name for check in failed)))
+        if self._repairs >= rules.MAX_CI_REPAIRS or rules.ci_task_id(commit) in backlog.tasks:
+            self._notice(NoticeKind.CI_RED, short_list(tuple(check.name for check in failed)))
             return Ending.CI_RED
-        logs = [await self._log(check) for check in failed[: rules.MOST_CI_LOGS]]
+        logs = [await self._log(check) for check in failed[: rules.MAX_CI_LOGS]]
         task = self._services.secrets.mask_all(rules.ci_task(commit, failed, logs))
         await backlog.update(backlog.tasks.put(*self._view.add([task])))
         self._repairs += 1
@@ -367,13 +375,13 @@ class PullRequestRun:
         status = attrs.evolve(rules.status_of(pull), ci=CiOutcome.PENDING, commit=commit)
         try:
             while True:
-                if self._next_look and self._next_look > clock.now():
-                    await self._show(status, waiting_until=self._waits[commit].deadline)
-                    await self._sleep_until(self._next_look)
+                if self._next_poll and self._next_poll > clock.now():
+                    await self._emit_status(status, waiting_until=self._waits[commit].deadline)
+                    await self._sleep_until(self._next_poll)
                 before = forge.requests
                 pull, checks = await forge.pull(pull.number), await forge.checks(commit)
                 wait = self._waits[commit] = self._waits[commit].with_checks(checks, clock.now())
-                self._next_look = self._after(rules.seconds_between_looks(forge.requests - before))
+                self._next_poll = self._after(rules.poll_interval(forge.requests - before))
                 self._outages = 0
                 status = attrs.evolve(
                     rules.status_of(pull), ci=wait.outcome, checks=wait.names, commit=commit
@@ -386,7 +394,7 @@ class PullRequestRun:
                 if wait.is_over:
                     return wait.outcome, checks
         finally:
-            await self._show(status)
+            await self._emit_status(status)
 
     async def _begin_wait(self, commit: str, backlog: RunBacklog) -> CiWait:
         earlier = await self._forge.checks(self._previous) if self._previous else ()
@@ -402,7 +410,7 @@ class PullRequestRun:
         """Return whether there is any sign that CI will report on the commit."""
         if rules.had_ci(backlog.tasks) or await self._clone.has_any(commit, rules.CI_SETTINGS):
             return True
-        for earlier in self._witnesses - {self._previous}:
+        for earlier in self._ci_sample_commits - {self._previous}:
             if await self._forge.checks(earlier):
                 return True
         return False
@@ -442,27 +450,29 @@ class PullRequestRun:
 
     async def _sleep_until(self, moment: datetime) -> None:
         """Wait for a moment, or until a person asks to retry now."""
-        self._controls.retry.clear()
-        await self._controls.sleep_until(moment)
+        self._run_context.retry.clear()
+        await self._run_context.sleep_until(moment)
 
-    async def _show(self, status: PullRequestStatus, waiting_until: datetime | None = None) -> None:
+    async def _emit_status(
+        self, status: PullRequestStatus, waiting_until: datetime | None = None
+    ) -> None:
         """Tell of the pull request if anything has changed, and keep that with the run's Issue."""
         masked = self._services.secrets.mask_all(status)
         event = PullRequestChanged(pull_request=masked, waiting_until=waiting_until)
         if event != self._shown and self._backlog:
             self._shown = event
             await self._backlog.update_issue(pull_request=masked)
-            self._controls.emit(event)
+            self._run_context.emit(event)
 
     def _after(self, seconds: float) -> datetime:
         return self._services.clock.now() + timedelta(seconds=seconds)
 
     def _notice(self, kind: NoticeKind, detail: str) -> None:
         """Give notice once, however often the step is repeated."""
-        self._controls.notice_once(kind, self._services.secrets.mask(detail))
+        self._run_context.notice_once(kind, self._services.secrets.mask(detail))
 
     @property
-    def _words(self) -> Translator:
+    def _translator(self) -> Translator:
         return Translator(Language(self._spec.options.language), self._plan.branch)
 
 
@@ -491,13 +501,15 @@ def _title(report: Report, request: str) -> str:
     return title_of(request or "; ".join(entry.task.title for entry in report.latest), 100)
 
 
-def _answer(entry: TaskReport, words: Translator) -> str:
+def _answer(entry: TaskReport, translator: Translator) -> str:
     """Write the answer to a comment: the commit, and then the worker's own words."""
     commits, attempts = _commits_of(entry), entry.work[-1].delivery.attempts
-    said = truncate_middle(attempts[-1].report.strip(), _LONGEST_ANSWER) if attempts else ""
-    done = words("pull.done", commits=", ".join(commits), strength=words(f"mark.{entry.mark}"))
+    said = truncate_middle(attempts[-1].report.strip(), _MAX_ANSWER) if attempts else ""
+    done = translator(
+        "pull.done", commits=", ".join(commits), strength=translator(f"mark.{entry.mark}")
+    )
     parts = (
-        done if commits else words("pull.unchanged"),
-        "\n".join(f"> {line}" for line in harmless_markdown(said).splitlines()),
+        done if commits else translator("pull.unchanged"),
+        "\n".join(f"> {line}" for line in sanitize_markdown(said).splitlines()),
     )
     return "\n\n".join(filter(None, parts))

@@ -26,7 +26,7 @@ from linx.domain.report import Report
 from linx.ports.forge import Forge, ForgeOpener
 from linx.ports.git_clone import GitClone
 from linx.services.delivery.driver import RunGoal, RunServices
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.loop.pull_request import PullRequestRun
 from linx.services.loop.views import BacklogFileView
 
@@ -107,7 +107,7 @@ class PullRequests:
         self,
         plan: PullRequestPlan,
         spec: RunSpec,
-        controls: Controls,
+        run_context: RunContext,
         goal: RunGoal,
         view: BacklogFileView,
     ) -> AsyncIterator[PullRequestRun]:
@@ -122,7 +122,7 @@ class PullRequests:
                 clone=self._clone(spec.project),
                 report=self._report,
                 services=self._services,
-                controls=controls,
+                run_context=run_context,
                 paths=LocalPaths(
                     project=(spec.workspace, spec.project), private=self._private_folders
                 ),

@@ -11,7 +11,7 @@ import attrs
 
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import Confirmation
+from linx.domain.delivery.claims import ConfirmedBacklog
 from linx.domain.delivery.issue import Delivery
 from linx.domain.delivery.result import Status
 from linx.domain.delivery.run_view import RunView
@@ -58,7 +58,7 @@ class LoopRepos:
         root = self.resolve(repo)
         if not self._services.trees.is_branch_folder(root):
             await follow_move(root, self._folders, self._services.store, self._services.trees)
-        await self._finish_cut_short(root)
+        await self._recover_interrupted(root)
         await self.refresh_cluster_runs(root)
         return root
 
@@ -81,13 +81,13 @@ class LoopRepos:
         ]
         return sorted(found, key=lambda handed: handed.session_id is not None)
 
-    async def away(self, root: str) -> HandedRun | None:
+    async def run_on_cluster(self, root: str) -> HandedRun | None:
         """Return the loop's run that is on a cluster, or has ended there and is not pulled."""
         return next((each for each in await self.cluster_runs(root) if not each.session_id), None)
 
-    async def require_here(self, root: str) -> None:
+    async def require_not_on_cluster(self, root: str) -> None:
         """Raise RunAway if the repo's loop is on a cluster, or is not pulled from there yet."""
-        if handed := await self.away(root):
+        if handed := await self.run_on_cluster(root):
             raise RunAway(handed.project, handed.cluster, self._services.trees.branch_of(root))
 
     def view_of(self, handed: HandedRun) -> RunView:
@@ -118,7 +118,7 @@ class LoopRepos:
         files, store = self.existing_files(root), await self.task_store(root)
         records, runs = await store.confirmation(), self._services.runs
         issue = await store.latest_issue()
-        if handed := await self.away(root):
+        if handed := await self.run_on_cluster(root):
             view = self.view_of(handed)
             status = status_while_away(root, self._tasks(root, records, view), view)
         else:
@@ -137,13 +137,13 @@ class LoopRepos:
         """Return the latest run's Tasks, held to what was confirmed."""
         root = await self.locate(repo)
         records = await (await self.task_store(root)).confirmation()
-        handed = await self.away(root)
+        handed = await self.run_on_cluster(root)
         return self._tasks(root, records, self.view_of(handed) if handed else None)
 
-    def _tasks(self, root: str, records: Confirmation, away: RunView | None) -> Backlog:
+    def _tasks(self, root: str, records: ConfirmedBacklog, away: RunView | None) -> Backlog:
         # A run that has started on a cluster keeps its own `backlog.json`, until it is pulled.
         started = away is not None and away.started is not None and records.recorded
-        return records.binding(started or as_written(self.existing_files(root)))
+        return records.effective_tasks(started or as_written(self.existing_files(root)))
 
     async def all_work(self, root: str) -> tuple[Backlog, list[Delivery]]:
         """Return the Tasks and Deliveries of the loop and of Symphony in a repo."""
@@ -156,7 +156,7 @@ class LoopRepos:
         if task.scope == store.scope:
             self.files(root).mark(task)
 
-    async def _finish_cut_short(self, root: str) -> None:
+    async def _recover_interrupted(self, root: str) -> None:
         """Put swapped files back and finish an undo or a redo.
 
         Raise TreeError, once and with all of it done, if edits made since the kill were in the way.

@@ -8,19 +8,19 @@ from functools import partial
 
 import attrs
 
-from linx.domain.delivery.attention import Night, standing_work
+from linx.domain.delivery.attention import Night, current_deliveries
 from linx.domain.delivery.backlog import Backlog
 from linx.domain.delivery.issue import Delivery, Issue, Task, TaskStatus
 from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.spending import AgentCall
-from linx.domain.delivery.tree import FileChange, TreeError, as_the_user_named
+from linx.domain.delivery.tree import FileChange, TreeError, original_doc_paths
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.report import Report, RunReport, TaskReport, Work
 from linx.presentation.report.markdown import as_markdown
 from linx.presentation.report.page import as_page
 from linx.presentation.report.text import as_text
 from linx.presentation.wording import Translator, choose_language
-from linx.services.delivery.attention import Attention, missing_work
+from linx.services.delivery.attention import AttentionReader, missing_work
 from linx.services.delivery.driver import RunServices
 from linx.services.delivery.undo import UndoHistory
 from linx.services.loop.repos import Folder, LoopRepos
@@ -75,7 +75,7 @@ class Results:
         return self._secrets.mask_all(work.changes)
 
     async def outline(self, repo: Folder) -> Report:
-        """Return the report without any changes, as each Delivery's take a call of git."""
+        """Return the report without diffs, which cost a call of git for each Delivery."""
         status = await self._repos.status(repo)
         backlog, deliveries = await self._repos.all_work(status.repo)
         # A Task of Symphony's that is at work may share its id with one of the loop's that is not.
@@ -91,7 +91,7 @@ class Results:
         missing = {} if in_flux else await self._missing(status.repo, deliveries)
         work: dict[str, list[Work]] = {task.id: [] for task in backlog}
         repo_id = self._repos.files(status.repo).repo_id
-        nights = await Attention(self._store, self._trees, status.repo, repo_id).nights()
+        nights = await AttentionReader(self._store, self._trees, status.repo, repo_id).nights()
         calls = await self._store.recent(AgentCall, scope=nights[0].scope) if nights else []
         calls = sorted(calls, key=lambda call: call.created)
         for delivery in deliveries:
@@ -121,17 +121,17 @@ class Results:
 
     async def text(self, repo: Folder, *, language: str = "en") -> str:
         """Return the report as plain text, in `en` or `zh`."""
-        return as_text(await self.report(repo), await self._words(repo, language))
+        return as_text(await self.report(repo), await self._translator(repo, language))
 
     async def html(self, repo: Folder, *, language: str = "en") -> str:
         """Return the report as one self-contained page, in `en` or `zh`."""
-        return as_page(await self.report(repo), await self._words(repo, language))
+        return as_page(await self.report(repo), await self._translator(repo, language))
 
     async def markdown(self, repo: Folder, *, language: str = "en") -> str:
         """Return the latest night's report for a pull request or a message, in `en` or `zh`."""
-        return as_markdown(await self.report(repo), await self._words(repo, language))
+        return as_markdown(await self.report(repo), await self._translator(repo, language))
 
-    async def _words(self, repo: Folder, language: str) -> Translator:
+    async def _translator(self, repo: Folder, language: str) -> Translator:
         branch = await self._repos.branch_at(await self._repos.locate(repo))
         return Translator(choose_language(language, "linx", {}), branch.name if branch else "")
 
@@ -139,7 +139,7 @@ class Results:
     async def _history(self, repo: Folder) -> AsyncIterator[UndoHistory]:
         """Take the repo's lock, and give its Deliveries to undo or redo."""
         root = (await self._repos.status(repo)).repo
-        await self._repos.require_here(root)
+        await self._repos.require_not_on_cluster(root)
         _, deliveries = await self._repos.all_work(root)
         if not deliveries:
             raise BadInput(f"No Task has been run in {root}, so there is nothing to undo or redo.")
@@ -153,7 +153,7 @@ class Results:
 
     async def _missing(self, root: str, deliveries: list[Delivery]) -> dict[str, tuple[str, ...]]:
         """Return the files that lack each Delivery's work, by its id."""
-        work = [each for own in standing_work(deliveries).values() for each in own]
+        work = [each for own in current_deliveries(deliveries).values() for each in own]
         try:
             return await missing_work(await self._trees.open(root), work)
         except TreeError:
@@ -209,7 +209,7 @@ def _run_reports(
             issue_id=issue.id,
             title=issue.title,
             started=issue.created,
-            docs=as_the_user_named(issue.docs),
+            docs=original_doc_paths(issue.docs),
             branch=issue.branch or (night.branch if night else ""),
             start_commit=issue.start_commit or (night.start_commit if night else ""),
             gate=issue.gate,

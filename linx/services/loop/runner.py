@@ -17,7 +17,7 @@ from linx.domain.delivery.events import NoticeKind
 from linx.domain.delivery.issue import SET_ASIDE, Issue, IssueStatus, TaskStatus
 from linx.domain.delivery.policy import RunOptions
 from linx.domain.delivery.result import Ending, RunResult
-from linx.domain.delivery.tree import Head, name_some
+from linx.domain.delivery.tree import Head, short_list
 from linx.domain.delivery.work import RunSpec
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import Docs
@@ -30,16 +30,16 @@ from linx.services.delivery.driver import (
     agent_runner,
     drive_run,
     prove_all,
-    settle_sandbox,
+    resolve_sandbox_option,
 )
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 from linx.services.delivery.run_backlog import RunBacklog
 from linx.services.delivery.scheduler import Scheduler
 from linx.services.delivery.task_store import TaskStore
 from linx.services.delivery.workspace import Workspace
 from linx.services.loop.planning import analyse
 from linx.services.loop.scopes import LoopScopes, settings_for
-from linx.services.loop.set_aside import ActivityLog, SetAside
+from linx.services.loop.set_aside import ActivityLog, RunShelver
 from linx.services.loop.views import BacklogFileView, StatusWriter, as_written
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class LoopRunner:
     """
 
     _services: RunServices
-    _controls: Controls
+    _run_context: RunContext
     _files: LoopFiles
     _scopes: LoopScopes
     _activity: ActivityLog
@@ -65,7 +65,7 @@ class LoopRunner:
     _read_docs: Callable[[Sequence[str]], Docs]
     _pull_requests: Callable[[], "PullRequests"]
 
-    async def confirmed(self, plan: Plan) -> RunResult:
+    async def run_plan(self, plan: Plan) -> RunResult:
         """Run a plan that was confirmed, as an Issue, until a closing analysis finds nothing."""
         scopes = self._scopes
         await self._make_ready_to_commit(plan.repo, plan.options)
@@ -99,19 +99,19 @@ class LoopRunner:
         )
         upkeep = await self._prepare_run_files(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
-            self._controls.notice(NoticeKind.DOC_EDITED, name_some(plan.doc_paths))
+            self._run_context.notice(NoticeKind.DOC_EDITED, short_list(plan.doc_paths))
         if issue is None:
             # The plan repeats a finished run, so all that is left to show is that the gate holds.
             finished = await store.latest_issue()
             upkeep = attrs.evolve(upkeep, repeats=finished.id if finished else None)
             return await self._run(spec, plan.backlog, prove_all, upkeep, Selection())
-        goal: RunGoal = partial(self._fulfil_docs, spec, plan.docs, upkeep.view)
+        goal: RunGoal = partial(self._run_until_complete, spec, plan.docs, upkeep.view)
         async with contextlib.AsyncExitStack() as stack:
             if plan.pull_request:
                 goal = prove_all if fulfilled else goal
                 pull = await stack.enter_async_context(
                     self._pull_requests().running(
-                        plan.pull_request, spec, self._controls, goal, upkeep.view
+                        plan.pull_request, spec, self._run_context, goal, upkeep.view
                     )
                 )
                 goal, upkeep = pull.run_and_publish, attrs.evolve(upkeep, publish=pull.finish)
@@ -135,7 +135,7 @@ class LoopRunner:
         await store.put(issue.reopened())
         return not any(task.planned for task in plan.to_prove)
 
-    async def by_hand(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
+    async def run_selected(self, asked: RunSpec, selection: Selection, head: Head) -> RunResult:
         """Run the selected Tasks of the written backlog, with no Issue and no analysis."""
         await self._scopes.require_branch(head)
         await self._make_ready_to_commit(asked.workspace, asked.options)
@@ -143,16 +143,18 @@ class LoopRunner:
         spec, gate = await settings_for(asked, store, self._files, unread=True)
         confirmation = await store.confirmation()
         begun = confirmation.deliveries.values()
-        spec = settle_sandbox(self._services, self._controls, spec, confirmation.issue, begun)
-        tasks = selection.applied_to(confirmation.binding(as_written(self._files)))
+        spec = resolve_sandbox_option(
+            self._services, self._run_context, spec, confirmation.issue, begun
+        )
+        tasks = selection.applied_to(confirmation.effective_tasks(as_written(self._files)))
         if issue := confirmation.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
         if docs := await self._docs_named(spec):
-            spec = spec.showing(docs.outside, docs.for_briefs())
+            spec = spec.with_visible_docs(docs.outside, docs.for_briefs())
         # A run by hand has no plan to go on with, so its budget is its own.
-        spec = attrs.evolve(spec, budget_id=self._controls.run.id)
-        agents = await agent_runner(self._services, self._controls, spec)
+        spec = attrs.evolve(spec, budget_id=self._run_context.run.id)
+        agents = await agent_runner(self._services, self._run_context, spec)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             await agents.check_engines(spec.workspace)
@@ -173,7 +175,7 @@ class LoopRunner:
 
         With no sheet to list them, a path that only a file in the repo names opens nothing.
         """
-        issues = await self._scopes.current.of_all_nights(Issue)
+        issues = await self._scopes.current.across_scopes(Issue)
         named = {*spec.options.required_docs, *(path for issue in issues for path in issue.docs)}
         paths = [path for path in spec.background.docs if path in named]
         with contextlib.suppress(BadInput):  # The docs of an earlier plan may be gone.
@@ -188,20 +190,20 @@ class LoopRunner:
         if planned_from is None:
             with contextlib.suppress(BadInput):
                 planned_from = self._read_docs(spec.background.docs)
-        others = SetAside(
+        others = RunShelver(
             services=self._services,
             store=store,
             activity=self._activity,
             docs=[doc.path for doc in planned_from.files] if planned_from else (),
         )
-        for line in await others.other_runs():
-            self._controls.notice(NoticeKind.SET_ASIDE, line)
+        for line in await others.shelve_other_runs():
+            self._run_context.notice(NoticeKind.SET_ASIDE, line)
         written_gate = () if spec.gate.proposed else spec.gate.commands
         return _RunFiles(
             store=store,
             files=self._files,
-            view=BacklogFileView(self._files, self._controls, await store.confirmation()),
-            controls=self._controls,
+            view=BacklogFileView(self._files, self._run_context, await store.confirmation()),
+            run_context=self._run_context,
             written_gate=tuple(c for c in written_gate if c not in gate_options),
             docs=planned_from,
             read_docs=partial(self._read_docs, spec.background.docs),
@@ -219,11 +221,11 @@ class LoopRunner:
         resumed: bool = False,
     ) -> RunResult:
         status = StatusWriter(self._files, spec.engine, self._services.clock, tasks.summary)
-        self._controls.run.subscribe(status.on_event)
-        self._controls.subscribe(self._activity.recorder(spec.issue_id))
+        self._run_context.run.subscribe(status.on_event)
+        self._run_context.subscribe(self._activity.recorder(spec.issue_id))
         return await drive_run(
             self._services,
-            self._controls,
+            self._run_context,
             spec,
             tasks=tasks,
             issue=issue,
@@ -235,7 +237,7 @@ class LoopRunner:
             log=self._files.log,
         )
 
-    async def _fulfil_docs(
+    async def _run_until_complete(
         self,
         spec: RunSpec,
         docs: Docs,
@@ -329,7 +331,7 @@ class _RunFiles:
     view: BacklogFileView
     _store: TaskStore
     _files: LoopFiles
-    _controls: Controls
+    _run_context: RunContext
     # The commands of the gate that came from the repo's files.
     _written_gate: tuple[str, ...]
     # As the run began with them. A manual run may have none.
@@ -345,7 +347,11 @@ class _RunFiles:
         self.view.show(tasks)
         if self._publish:
             result = await self._publish(result)
-        held, docs_left, taken = self.view.held_now(tasks), self._docs_left(), self._gate_taken()
+        held, docs_left, taken = (
+            self.view.held_now(tasks),
+            self._final_docs_digest(),
+            self._removed_gate_commands(),
+        )
         issue = await self._store.latest_issue()
         if issue and issue.id == result.issue_id:
             issue = attrs.evolve(issue, docs_left=docs_left, held_gate=taken)
@@ -359,33 +365,33 @@ class _RunFiles:
             await self._store.put(issue)
         return attrs.evolve(result, held=self.view.held, issue_id=result.issue_id or self._repeats)
 
-    def _docs_left(self) -> str:
+    def _final_docs_digest(self) -> str:
         """Return the digest of the docs as they are now, and give notice of any that changed."""
         if self._docs is None or not self._docs.files:
             return ""
         try:
             now = self._read_docs()
         except BadInput as error:
-            self._controls.notice(NoticeKind.DOC_EDITED, str(error))
+            self._run_context.notice(NoticeKind.DOC_EDITED, str(error))
             return _UNREADABLE
         # On a cluster's worker, the other paths of outside docs are enough to change the digest.
         if now.digest != self._docs.digest and (edited := _edited(self._docs, now)):
-            self._controls.notice(NoticeKind.DOC_EDITED, name_some(edited, 20))
+            self._run_context.notice(NoticeKind.DOC_EDITED, short_list(edited, 20))
         return now.digest
 
-    def _gate_taken(self) -> tuple[str, ...]:
+    def _removed_gate_commands(self) -> tuple[str, ...]:
         """Return the commands of the gate that the repo's files now lack, and give notice."""
         present: tuple[str, ...] = ()
         with contextlib.suppress(BadInput):
             present = self._files.project().gate.commands + self._files.default_checks()
         if taken := tuple(c for c in self._written_gate if c not in present):
-            self._controls.notice(NoticeKind.GATE_EDITED, "; ".join(taken))
+            self._run_context.notice(NoticeKind.GATE_EDITED, "; ".join(taken))
         return taken
 
     def _passes_to_hold(self, passes: int) -> int:
-        """Return the confirmed number of closing analyses if it still binds the next run, or 0.
+        """Return the confirmed `max_passes` if `policy.json` now has a lower one, or else 0.
 
-        None do if `policy.json` has them all: a later edit is then the user's own.
+        With 0 nothing is held, as a later edit of the file is then the user's own.
         """
         with contextlib.suppress(BadInput):
             if self._files.policy().max_passes >= passes:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import attrs
 
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import Confirmation, same_task
+from linx.domain.delivery.claims import ConfirmedBacklog, same_task
 from linx.domain.delivery.issue import Issue, IssueStatus, Task, TaskStatus
 from linx.domain.delivery.policy import Policy, Project, WorktreeSetup
 from linx.domain.delivery.tree import Head, TreeError
@@ -36,7 +36,7 @@ class LoopScopes:
 
     async def runs_on(self, head: Head) -> list[Issue]:
         """Return the runs of a branch, the last to be used first."""
-        latest = {issue.scope: issue for issue in await self.current.of_all_nights(Issue)}
+        latest = {issue.scope: issue for issue in await self.current.across_scopes(Issue)}
         found = (
             self._with_docs_digest(issue)
             for issue in latest.values()
@@ -74,7 +74,7 @@ class LoopScopes:
             return here.restored(self._files.backlog())
         tasks = (await self.current.in_scope(scope).confirmation()).recorded
         leaving = replacing is not None and replacing.scope == self.current.scope
-        for task in self._hand_added(here, all_of_them=leaving):
+        for task in self._manually_added_tasks(here, all_of_them=leaving):
             if not (task.id in tasks and same_task(task, tasks[task.id])):
                 tasks = tasks.put(attrs.evolve(task, id=free_id(task.id, tasks)))
         return tasks
@@ -82,7 +82,7 @@ class LoopScopes:
     async def switch_scope(self, scope: str, tasks: Backlog, *, project: str = "") -> None:
         """Make a scope the current one, and write these Tasks as its backlog."""
         if scope != self.current.scope:
-            await self._keep_what_stays(tasks)
+            await self._save_backlog_only_fields(tasks)
             self.current = self.current.in_scope(scope)
             await self.current.make_current(self._clock.now())
             # Or a Task would inherit the unknown keys of its namesake from another night.
@@ -115,13 +115,15 @@ class LoopScopes:
             # These are not the files that the run worked on, as in a new clone at the same path.
             return set()
 
-    def _hand_added(self, here: Confirmation, *, all_of_them: bool = False) -> list[Task]:
+    def _manually_added_tasks(
+        self, here: ConfirmedBacklog, *, all_of_them: bool = False
+    ) -> list[Task]:
         """Return the Tasks that people want done, and that no unfinished run has a claim on.
 
         Their dependencies on Tasks that are done, and so stay behind, are dropped.
         """
         raw = here.restored(self._files.backlog())
-        known = here.binding(as_written(self._files))
+        known = here.effective_tasks(as_written(self._files))
         done = {t.id for t in known if t.status is TaskStatus.DONE and not t.claimed}
         staying = set() if all_of_them else {task.id for task in here.confirmed}
         wanted = [
@@ -141,14 +143,14 @@ class LoopScopes:
             for task in wanted
         ]
 
-    async def _keep_what_stays(self, moving: Backlog) -> None:
-        """Store with the current scope's unfinished run what only `backlog.json` knows."""
+    async def _save_backlog_only_fields(self, moving: Backlog) -> None:
+        """Store what only `backlog.json` knows of the unfinished run."""
         here, now = await self.current.confirmation(), self._clock.now()
         if here.issue is None:
             return
-        tasks = here.binding(as_written(self._files))
+        tasks = here.effective_tasks(as_written(self._files))
         moved = {task.id for task in _also_in(tasks, moving) if not task.planned}
-        moved |= {task.id for task in self._hand_added(here)}
+        moved |= {task.id for task in self._manually_added_tasks(here)}
         staying = [
             attrs.evolve(
                 task,
@@ -195,7 +197,7 @@ def _also_in(tasks: Backlog, others: Backlog) -> list[Task]:
     return [task for task in tasks if task.id in others and same_task(task, others[task.id])]
 
 
-def _was_accepted(task: Task, here: Confirmation) -> bool:
+def _was_accepted(task: Task, here: ConfirmedBacklog) -> bool:
     delivery = here.deliveries.get(task.id)
     return delivery is not None and delivery.accepted
 
@@ -223,7 +225,7 @@ async def settings_for(
         spec.gate,
         asked.options.gate,
         continued=issue,
-        issues=await store.of_all_nights(Issue),
+        issues=await store.across_scopes(Issue),
         unread=unread,
     )
     return attrs.evolve(spec, gate=gate.gate), gate

@@ -8,7 +8,7 @@ import attrs
 from linx.domain.delivery.events import WorkerEvent
 from linx.domain.delivery.issue import SET_ASIDE, Delivery, DeliveryState, Issue, TaskStatus
 from linx.domain.delivery.steering import holds_folder
-from linx.domain.delivery.tree import TreeError, as_the_user_named, name_some
+from linx.domain.delivery.tree import TreeError, original_doc_paths, short_list
 from linx.domain.events import Event, ToolUpdate, TurnEnded
 from linx.domain.loop.plan import SetAsideRun
 from linx.ports.folders import Folders
@@ -68,7 +68,7 @@ async def runs_to_set_aside(store: TaskStore) -> tuple[SetAsideRun, ...]:
         runs.append(
             SetAsideRun(
                 issue_id=issue.id,
-                docs=as_the_user_named(issue.docs),
+                docs=original_doc_paths(issue.docs),
                 branch=issue.branch,
                 unfinished=tuple(left),
                 half_done=tuple(id for id, each in records.deliveries.items() if _in_folder(each)),
@@ -78,7 +78,7 @@ async def runs_to_set_aside(store: TaskStore) -> tuple[SetAsideRun, ...]:
 
 
 @attrs.frozen(kw_only=True)
-class SetAside:
+class RunShelver:
     """Clears the way for a run in the scope of `store`. The caller holds the repo's lock.
 
     `docs` are the files that the new run was planned from, which are never shelved.
@@ -89,11 +89,11 @@ class SetAside:
     _activity: ActivityLog
     _docs: Collection[str]
 
-    async def other_runs(self) -> list[str]:
+    async def shelve_other_runs(self) -> list[str]:
         """Set the other scopes' unfinished runs aside, and return a line on each."""
         store, now = self._store, self._services.clock.now()
         runs = {run.issue_id: run for run in await runs_to_set_aside(store)}
-        issues, cut_off = await _passed_over(store), await self._cut_off()
+        issues, cut_off = await _passed_over(store), await self._interrupted_deliveries()
         lines = []
         for issue in issues:
             said = [_describe(runs[issue.id])]
@@ -105,9 +105,9 @@ class SetAside:
         scopes = {issue.scope for issue in issues}
         return lines + await self.shelve([each for each in cut_off if each.scope not in scopes])
 
-    async def _cut_off(self) -> list[Delivery]:
+    async def _interrupted_deliveries(self) -> list[Delivery]:
         """Return the other scopes' Deliveries that may have left work in the user's folder."""
-        issues = await self._store.of_all_nights(Issue)
+        issues = await self._store.across_scopes(Issue)
         handled = {each.scope for each in issues if each.unfinished and SET_ASIDE in each.labels}
         return [
             delivery
@@ -121,7 +121,7 @@ class SetAside:
             return []
         repository = await self._services.trees.repository(self._store.workspace)
         if repository is None:
-            ids = name_some(tuple(delivery.task_id for delivery in deliveries))
+            ids = short_list(tuple(delivery.task_id for delivery in deliveries))
             return [f"Without git, the half-done work of {ids} stays in your folder"]
         await self._services.end_orphans()
         await repository.recover()
@@ -155,7 +155,7 @@ class SetAside:
         if doubtful:
             lines.append(
                 f"These may hold work of {delivery.task_id} or yours, and stay in your folder: "
-                f"{name_some(tuple(sorted(doubtful)), 20)}"
+                f"{short_list(tuple(sorted(doubtful)), 20)}"
             )
         # The record first, so that no crash leaves work on no shelf. It is then like work that was
         # interrupted in a worktree, which comes back into the folder when its Task starts.
@@ -167,7 +167,7 @@ class SetAside:
 
 
 async def _passed_over(store: TaskStore) -> list[Issue]:
-    latest = {issue.scope: issue for issue in await store.of_all_nights(Issue)}
+    latest = {issue.scope: issue for issue in await store.across_scopes(Issue)}
     return [
         issue
         for issue in latest.values()
@@ -181,7 +181,7 @@ def _in_folder(delivery: Delivery) -> bool:
 
 def _describe(run: SetAsideRun) -> str:
     place = ", ".join(run.docs) + (f" on {run.branch}" if run.branch else "")
-    left = f", with {name_some(run.unfinished)} not done" if run.unfinished else ""
+    left = f", with {short_list(run.unfinished)} not done" if run.unfinished else ""
     return f"{place}{left}"
 
 

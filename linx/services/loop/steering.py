@@ -7,7 +7,7 @@ import attrs
 from linx._util.ids import new_id
 from linx.domain.cluster import HandedRun
 from linx.domain.delivery.backlog import Backlog
-from linx.domain.delivery.claims import tried_again
+from linx.domain.delivery.claims import reset_for_retry
 from linx.domain.delivery.issue import Delivery, DeliveryState, Task, is_loop_scope
 from linx.domain.delivery.result import NoRun
 from linx.domain.delivery.states import Trigger, advance
@@ -26,7 +26,7 @@ from linx.domain.delivery.steering import (
     skipped,
     work_to_shelve,
 )
-from linx.domain.delivery.tree import as_the_user_named
+from linx.domain.delivery.tree import original_doc_paths
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.detached import NotReached, SupportsInstructions
 from linx.ports.folders import Folders
@@ -36,7 +36,7 @@ from linx.services.delivery.workspace import checkpoint_name
 from linx.services.loop.detached import Detached
 from linx.services.loop.repos import Folder, LoopRepos
 from linx.services.loop.results import Results
-from linx.services.loop.set_aside import ActivityLog, SetAside
+from linx.services.loop.set_aside import ActivityLog, RunShelver
 
 
 @attrs.frozen(kw_only=True)
@@ -80,7 +80,7 @@ class LoopSteering:
         root = (await self._repos.status(repo)).repo
         await self._services.sessions.learn_keys()
         instruction = self._services.secrets.mask_all(instruction)
-        if handed := await self._away_with(root, instruction.task_id):
+        if handed := await self._cluster_run_with(root, instruction.task_id):
             return await self._repos.remote_runs().instruct(handed, instruction)
         with contextlib.suppress(NoRun, NotReached):
             async with self._detached.watch(root) as run:
@@ -96,11 +96,11 @@ class LoopSteering:
         with self._services.runs.store.lock(root):
             return await self._between_runs(root, instruction)
 
-    async def _away_with(self, root: str, task_id: str | None) -> HandedRun | None:
+    async def _cluster_run_with(self, root: str, task_id: str | None) -> HandedRun | None:
         """Return the run on a cluster that has a Task: a Session's, or else the loop's."""
         away = await self._repos.cluster_runs(root)
         own = (each for each in away if task_id in self._repos.view_of(each).tasks)
-        return next(own, None) or await self._repos.away(root)
+        return next(own, None) or await self._repos.run_on_cluster(root)
 
     async def _between_runs(self, root: str, instruction: Instruction) -> Receipt:
         name = instruction.task_id or ""
@@ -135,7 +135,7 @@ class LoopSteering:
         services, details = self._services, []
         if holds_folder(delivery):
             activity = ActivityLog(root, self._repos.files(root), self._user_files)
-            aside = SetAside(services=services, store=store, activity=activity, docs=())
+            aside = RunShelver(services=services, store=store, activity=activity, docs=())
             details = await aside.shelve([delivery])
             delivery = (await store.latest_deliveries())[delivery.task_id]
         if (repository := await services.trees.repository(root)) and not holds_folder(delivery):
@@ -167,14 +167,14 @@ class LoopSteering:
         tasks, deliveries = await self._repos.all_work(root)
         latest = {each.task_id: each for each in deliveries}
         # As the next run will see them: it tries again what this one gave up on.
-        tasks = Backlog(tried_again(task, latest.get(task.id)) for task in tasks)
+        tasks = Backlog(reset_for_retry(task, latest.get(task.id)) for task in tasks)
         start, store = Outlook.NEXT_RUN, found.store
         if not found.current:
             of_the_loop = is_loop_scope(store.scope, store.repo_id)
             start = Outlook.WITH_ITS_DOCS if of_the_loop else Outlook.ON_RESUME
         receipt = receipt_for(instruction, tasks[name], tasks, during_run=False, start=start)
         if receipt.next is Outlook.WITH_ITS_DOCS and (issue := await store.latest_issue()):
-            return attrs.evolve(receipt, docs=as_the_user_named(issue.docs))
+            return attrs.evolve(receipt, docs=original_doc_paths(issue.docs))
         if instruction.action is TaskAction.SKIP:
             return attrs.evolve(receipt, shelf=latest[name].shelf)
         return receipt

@@ -13,7 +13,7 @@ import attrs
 from linx._util.text import headline
 from linx._util.timestamps import timestamp
 from linx.domain.delivery.backlog import Backlog, Selection, Summary
-from linx.domain.delivery.claims import Confirmation, corrected, held_edits, with_default_checks
+from linx.domain.delivery.claims import ConfirmedBacklog, corrected, held_edits, with_default_checks
 from linx.domain.delivery.events import (
     NoticeKind,
     PullRequestChanged,
@@ -35,9 +35,9 @@ from linx.ports.clock import Clock
 from linx.ports.detached import RunLog
 from linx.ports.loop_files import LoopFiles
 from linx.protocols.codec import to_json
-from linx.services.delivery.attention import Attention
+from linx.services.delivery.attention import AttentionReader
 from linx.services.delivery.driver import RunServices
-from linx.services.delivery.run import Controls
+from linx.services.delivery.run import RunContext
 
 _LIVE = (
     RunState.RUNNING,
@@ -66,16 +66,18 @@ class BacklogFileView:
     that was deleted is written again.
     """
 
-    def __init__(self, files: LoopFiles, controls: Controls, records: Confirmation) -> None:
+    def __init__(
+        self, files: LoopFiles, run_context: RunContext, records: ConfirmedBacklog
+    ) -> None:
         self.held: tuple[HeldEdit, ...] = ()
-        self._files, self._controls, self._records = files, controls, records
+        self._files, self._run_context, self._records = files, run_context, records
         self._complaint = ""
 
     def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
         with self._unless_damaged():
             if self._files.edited():
                 if self._restore(known):
-                    self._controls.notice(
+                    self._run_context.notice(
                         NoticeKind.BACKLOG_RESTORED, f"{self._files.folder}/backlog.json"
                     )
                 written = as_written(self._files)
@@ -124,7 +126,7 @@ class BacklogFileView:
     def _hold(self, edits: tuple[HeldEdit, ...]) -> None:
         for edit in set(edits) - set(self.held):
             taken = edit.task_id if edit.removed else "; ".join(edit.criteria + edit.checks)
-            self._controls.notice(NoticeKind.EDIT_HELD, taken, edit.task_id)
+            self._run_context.notice(NoticeKind.EDIT_HELD, taken, edit.task_id)
         self.held = edits
 
     @contextlib.contextmanager
@@ -133,7 +135,7 @@ class BacklogFileView:
             yield
         except BadInput as error:
             if str(error) != self._complaint:
-                self._controls.notice(NoticeKind.BACKLOG_UNREADABLE, str(error))
+                self._run_context.notice(NoticeKind.BACKLOG_UNREADABLE, str(error))
             self._complaint = str(error)
 
 
@@ -174,7 +176,7 @@ class StatusWriter:
         finally:
             self._write(RunState.INTERRUPTED if earlier in _LIVE else earlier)
 
-    def counted(self, summary: Summary) -> None:
+    def set_summary(self, summary: Summary) -> None:
         """Use these counts of Tasks from the next write on."""
         self._view.summary = summary
 
@@ -209,7 +211,7 @@ class StatusWriter:
 def read_status(
     repo: str,
     files: LoopFiles,
-    records: Confirmation,
+    records: ConfirmedBacklog,
     issue: Issue | None,
     holder: Holder | None,
     log: RunLog | None,
@@ -223,7 +225,7 @@ def read_status(
     # Symphony's Tasks are not in the backlog.
     of_the_loop = run.started is not None and run.started.issue_id in (None, issue and issue.id)
     written, saved = records.restored(as_written(files)), files.status()
-    backlog = records.binding(written)
+    backlog = records.effective_tasks(written)
     at_work = [task for task in written if task.status is TaskStatus.IN_PROGRESS]
     at_work = [task for task in at_work if backlog[task.id].status is not TaskStatus.DONE]
     state = run.state_given(live=live) if of_the_loop else _saved_state(files)
@@ -245,8 +247,9 @@ def read_status(
         held=records.held(written),
     )
     if run.started and not run.result and (live or not (of_the_loop or holder)):
+        status = _with_progress(status, run, live=live)
         return attrs.evolve(
-            _with_progress(status, run, live=live),
+            status,
             state=run.state_given(live=live),
             summary=status.summary if of_the_loop else run.summary,
             running=tuple(run.running) if live else (),
@@ -299,11 +302,11 @@ async def with_attention(
     services: RunServices,
     files: LoopFiles,
     scope: str,
-    records: Confirmation,
+    records: ConfirmedBacklog,
     backlog: Backlog,
 ) -> Status:
     """Return the status with the latest night's list, be it the loop's or Symphony's."""
-    attention = Attention(services.store, services.trees, status.repo, files.repo_id)
+    attention = AttentionReader(services.store, services.trees, status.repo, files.repo_id)
     items = await attention.latest(
         scope,
         backlog,
@@ -319,7 +322,7 @@ async def with_attention(
     return attrs.evolve(status, state=state, attention=services.secrets.mask_all(items))
 
 
-def _state_without_a_run(last: RunState, backlog: Backlog, records: Confirmation) -> RunState:
+def _state_without_a_run(last: RunState, backlog: Backlog, records: ConfirmedBacklog) -> RunState:
     """Return the state of a loop with no run. `finished` takes proof, not only the files' word."""
     if backlog.finished:
         borne_out = not any(task.claimed for task in backlog) and not records.issue

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from linx.services.session.checkpoints import Checkpoints
 
 # How many undos and own commands the agent is told of with one prompt. The latest are kept.
-MOST_NOTES = 20
+MAX_NOTES = 20
 
 
 class SessionChanges:
-    """What a turn calls. The checkpoints' code is not loaded for a worker, which takes none."""
+    """Takes a Session's checkpoints around each turn, and loads that code only when needed."""
 
     def __init__(
         self,
@@ -63,11 +63,11 @@ class SessionChanges:
         if self._wanted:
             self.pending_notes += self.checkpoints().pop_undo_notes()
         self._told = len(self.pending_notes)
-        if len(self.pending_notes) > MOST_NOTES:
-            note = f"The agent is told of only your last {MOST_NOTES} commands and undos."
+        if len(self.pending_notes) > MAX_NOTES:
+            note = f"The agent is told of only your last {MAX_NOTES} commands and undos."
             self._events.emit(SessionNote(note))
         return attrs.evolve(
-            prompt, attachments=(*prompt.attachments, *self.pending_notes[-MOST_NOTES:])
+            prompt, attachments=(*prompt.attachments, *self.pending_notes[-MAX_NOTES:])
         )
 
     def begin_turn(self, prompt: Message) -> None:
@@ -76,9 +76,9 @@ class SessionChanges:
         if self._checkpoints:
             self._checkpoints.begin(prompt)
 
-    async def guard(self, prompt: Prompt) -> Prompt:
+    async def wait_for_checkpoint(self, prompt: Prompt) -> Prompt:
         """Return the prompt, once the agent cannot change a file before its checkpoint."""
-        return await self._checkpoints.guard(prompt) if self._checkpoints else prompt
+        return await self._checkpoints.wait_for_checkpoint(prompt) if self._checkpoints else prompt
 
     async def end_turn(self) -> None:
         if self._checkpoints:

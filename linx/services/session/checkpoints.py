@@ -94,7 +94,7 @@ class Checkpoints:
         change = TurnChange(id=prompt.id, title=title_of(prompt.text, 60), began=self._now())
         self._turn = _WatchedTurn(change, first)
 
-    async def guard(self, prompt: Prompt) -> Prompt:
+    async def wait_for_checkpoint(self, prompt: Prompt) -> Prompt:
         """Return the prompt once it is safe to send. The built-in agent waits at its first tool."""
         if self._writer.record.backend == BUILT_IN:
             return attrs.evolve(prompt, before_tools=self._wait_for_first)
@@ -119,7 +119,7 @@ class Checkpoints:
         self._log(change, keep=bool(lost or change.paths or change.unsaved))
 
     async def close(self) -> None:
-        await tasks.end(self._taking)
+        await tasks.cancel_and_wait(self._taking)
         try:
             await self._store.prune()
         except LinxError as error:
@@ -184,7 +184,7 @@ class Checkpoints:
         return self._is_silent(turn) or any(map(_may_write, turn.uses.values()))
 
     def _is_silent(self, turn: _WatchedTurn) -> bool:
-        """Return whether it is a backend that has yet to report a tool. ACP does not make it."""
+        """Return whether the backend has never reported a tool call, which ACP permits."""
         if turn.uses or self._writer.record.backend == BUILT_IN:
             return False
         return not any(message.tools for message in self._writer.history)

@@ -79,7 +79,7 @@ class AgentState(Enum):
 class SessionHost:
     """Starts and stops a Session's agent, and answers its calls.
 
-    It is the agent's `AgentHost`, the approval path's `AutoMode`, and the `Supervisor` of its
+    It is the agent's `AgentHost`, the approval path's `AutoMode`, and the `HostApprover` of its
     Environment.
     """
 

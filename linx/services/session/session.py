@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from linx._util.ids import short_id
-from linx._util.tasks import finished, streamed
+from linx._util.tasks import streamed, wait_shielded
 from linx._util.timestamps import file_stamp
 from linx.domain.approval import Approval, Decision, Mode, Question, Request, Verdict
 from linx.domain.errors import BadInput
@@ -144,9 +144,12 @@ class Session:
         return self._host.steers_mid_turn
 
     @property
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of the agent's stderr."""
         return self._parts.secrets.mask(self._agent.stderr_tail)
+
+    # Its name in 0.1.0.
+    last_words = stderr_tail
 
     def subscribe(self, callback: Callable[[SessionEvent], None]) -> Callable[[], None]:
         """Call back with every event. Returns the function that ends the subscription."""
@@ -310,13 +313,13 @@ class Session:
             await self.restart()
             await self._host.renew_sandbox()
             before, agent_before = self.record, self._agent
-            record = before.under(name)
-            self._hand_over(attrs.evolve(record, model=model or record.model), agent)
+            record = before.with_backend(name)
+            self._replace_agent(attrs.evolve(record, model=model or record.model), agent)
             try:
                 await self._host.start_agent()
             except BaseException:
                 await self._host.stop_agent()
-                self._hand_over(before, agent_before)
+                self._replace_agent(before, agent_before)
                 await self._host.renew_sandbox()
                 raise
         self._events.emit(
@@ -432,7 +435,7 @@ class Session:
     async def close(self) -> None:
         """Stop the turn, end the agent and save the Session. It can be resumed later."""
         self._closing = self._closing or asyncio.create_task(self._close())
-        await finished(self._closing, lambda: None)
+        await wait_shielded(self._closing, lambda: None)
         self._closing.result()
 
     async def _close(self) -> None:
@@ -443,8 +446,8 @@ class Session:
                 stack.push_async_callback(self._changes.close)
             await self.restart()
 
-    def _hand_over(self, record: SessionRecord, agent: Agent) -> None:
-        self._writer.hand_over(record, self._parts.journals)
+    def _replace_agent(self, record: SessionRecord, agent: Agent) -> None:
+        self._writer.switch_agent(record, self._parts.journals)
         self._host.agent = agent
 
     async def _check_settings(self, **fields: Any) -> None:

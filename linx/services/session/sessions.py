@@ -63,7 +63,7 @@ class Sessions:
             record, history = draft or self.draft(options), []
             stored = record
         else:
-            record = self._resumed(stored := await self._here(options.resume), options)
+            record = self._resumed(stored := await self._resumable_record(options.resume), options)
             history = await self.messages(record.id)
         if options.agent.tools:
             # Only the caller's own "no" lets a Session out of the sandbox.
@@ -83,7 +83,7 @@ class Sessions:
         writer = self._writer(
             stored if stored.backend != record.backend else record, history, options
         )
-        writer.hand_over(record, self._parts.journals)
+        writer.switch_agent(record, self._parts.journals)
         return self._session(agent, writer, options)
 
     async def observe(self, options: SessionOptions, agent: Agent) -> Session:
@@ -188,7 +188,7 @@ class Sessions:
                 if not session.closed:
                     stack.push_async_callback(session.close)
 
-    async def _here(self, id: str) -> SessionRecord:
+    async def _resumable_record(self, id: str) -> SessionRecord:
         """Return a Session to resume, with what it did on a cluster if it was handed to one."""
         record = await self.get(id)
         if await self._store.get(Handoff, record.id) is None:
@@ -261,7 +261,7 @@ class Sessions:
                 raise BadInput(
                     f"That Thread is with {record.backend}. Go on with `linx --resume {record.id}`."
                 )
-            record = record.under(options.backend.lower())
+            record = record.with_backend(options.backend.lower())
         if options.agent.tools:
             record = self._in_folder(record, options.cwd)
         return attrs.evolve(

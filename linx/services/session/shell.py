@@ -15,7 +15,7 @@ from linx.domain.tools import ToolKind, ToolStatus
 from linx.ports.commands import CommandResult
 from linx.ports.environment import Environment
 
-MOST_SECONDS = 3600
+MAX_SECONDS = 3600
 # In bytes. The middle of a longer output is left out.
 OUTPUT_LIMIT = 30_000
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -62,7 +62,7 @@ async def run_own_command(
         result = await environment.run(
             ["bash", "-c", "--", command],
             cwd=environment.workspace,
-            timeout=MOST_SECONDS,
+            timeout=MAX_SECONDS,
             output_limit=OUTPUT_LIMIT,
             on_output=on_output,
         )
@@ -81,7 +81,7 @@ async def run_own_command(
 
 def _ending(result: CommandResult, environment: Environment, output: str) -> str:
     if result.exit_code is None:
-        return f"[Timed out after {MOST_SECONDS} s, and was stopped.]"
+        return f"[Timed out after {MAX_SECONDS} s, and was stopped.]"
     if result.exit_code == 0:
         return ""
     blocked = (sentence for sentence in environment.explain(output) if sentence not in output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from linx._util.tasks import AwakeTimer, finished
+from linx._util.tasks import AwakeTimer, wait_shielded
 from linx.domain.errors import AgentFailure, BadInput, FailureClass, LinxError
 from linx.domain.events import (
     AssistantDelta,
@@ -73,7 +73,7 @@ class TurnRunner:
         self.state = TurnState.RUNNING
         self._host.steers.open()
         turn = self._turn = asyncio.create_task(self._take_turn(prompt, author))
-        await finished(turn, self.stop)
+        await wait_shielded(turn, self.stop)
         return turn.result()
 
     async def _take_turn(self, prompt: Prompt, author: Author) -> Turn:
@@ -91,7 +91,7 @@ class TurnRunner:
             work = self._agent_work = asyncio.create_task(self._prompt_agent(prompt, message))
             if self.state is TurnState.STOPPING or self._failure:
                 work.cancel()
-            await finished(work, work.cancel)
+            await wait_shielded(work, work.cancel)
             self._agent_work = None
 
             # An agent that never started has not opened the reply.
@@ -116,7 +116,7 @@ class TurnRunner:
         await self._host.start_agent()
         self._open_reply(message)
         if changes := self._changes():
-            prompt = await changes.guard(prompt)
+            prompt = await changes.wait_for_checkpoint(prompt)
         if not self._stall_timeout:
             return await self._work(prompt)
         watchdog = Watchdog(self._stall_timeout, lambda: self._host.is_waiting, self._on_stall)

@@ -12,7 +12,13 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from linx.domain.checkpoints import TurnChange, TurnReversal
-from linx.domain.delivery.tree import ConcurrentEdit, FileChange, Head, PendingReversal, name_some
+from linx.domain.delivery.tree import (
+    ConcurrentEdit,
+    FileChange,
+    Head,
+    PendingReversal,
+    short_list,
+)
 from linx.domain.errors import BadInput
 from linx.ports.checkpoints import CheckpointStore, TurnFiles
 from linx.presentation import undo_replies as replies
@@ -89,7 +95,7 @@ class TurnUndo:
         if merge.conflicts:
             where = "the same lines of " if turn.under_git else ""
             raise BadInput(
-                f"{refusal} later edits to {where}{name_some(merge.conflicts)} would be lost. "
+                f"{refusal} later edits to {where}{short_list(merge.conflicts)} would be lost. "
                 "Take those back first, or edit the files by hand."
             )
         pending = PendingReversal(
@@ -122,7 +128,7 @@ class TurnUndo:
                 )
             if both := tuple(sorted(set(turn.edited) & set(other.edited))):
                 raise BadInput(
-                    f"{refusal} another Session edited {name_some(both)} at the same time. "
+                    f"{refusal} another Session edited {short_list(both)} at the same time. "
                     "Edit the files by hand; /diff shows the changes."
                 )
             doubtful |= set(turn.paths) & set(other.paths) - set(turn.edited)
@@ -146,7 +152,7 @@ class TurnUndo:
             place = pending.branch or "a detached HEAD"
             raise BadInput(f"{cut_short} on {place}. Switch back, and /undo finishes it.")
         edited = tuple(await files.land_around_edits(pending.before, pending.after))
-        but = f", but for {name_some(edited)}, which you have edited since" if edited else ""
+        but = f", but for {short_list(edited)}, which you have edited since" if edited else ""
         note = f"{cut_short}. It is finished now{but}."
         return await self._record(files, turn, pending, [note], edited)
 

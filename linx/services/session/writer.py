@@ -133,7 +133,7 @@ class SessionWriter:
             self.journal.follow(self.history[-1] if self.history else None)
         return dropped
 
-    def hand_over(self, record: SessionRecord, journals: Journals) -> None:
+    def switch_agent(self, record: SessionRecord, journals: Journals) -> None:
         """Go on with the record of another agent, and in the kind of journal that it has."""
         if (record.backend == BUILT_IN) != (self.record.backend == BUILT_IN):
             # Opened first, so that no other process can take the Session in between.

@@ -8,9 +8,9 @@ from pathlib import PurePath
 from linx._util.json_data import BadJson, object_in, parse_json
 from linx.domain.errors import BadInput
 from linx.domain.loop.discovery import (
-    MOST_DOC_BYTES,
-    MOST_DOCS,
-    MOST_OUTSIDE_DOCS,
+    MAX_DOC_BYTES,
+    MAX_DOCS,
+    MAX_OUTSIDE_DOCS,
     NOT_TEXT_SUFFIXES,
     PLAN_FILES,
     PROMPT_BUDGET,
@@ -22,7 +22,7 @@ from linx.domain.loop.discovery import (
 from linx.ports.folders import Folders
 from linx.protocols.analysis import Lists, checklist_guide, lists_in, plan_guide
 
-_MOST_FILES = 50 * MOST_DOCS
+_MAX_FILES = 50 * MAX_DOCS
 _ILLUSTRATIONS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".pdf")
 _NARROW = "Name a smaller folder or one file with --docs."
 _DESCRIBE = "Describe the target in a .md, .txt, .rst or .adoc file, and name it with --docs."
@@ -31,10 +31,10 @@ _DESCRIBE = "Describe the target in a .md, .txt, .rst or .adoc file, and name it
 def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
     """Read the docs at these paths. Those past the prompt's budget are listed without text."""
     chosen, skipped = _select_docs(folders, repo, paths)
-    if len(chosen) > MOST_DOCS:
-        raise BadInput(f"There are {len(chosen):,} docs; the limit is {MOST_DOCS:,}. {_NARROW}")
-    if (total := sum(map(folders.size, chosen))) > MOST_DOC_BYTES:
-        raise BadInput(f"The docs are {total:,} bytes; the limit is {MOST_DOC_BYTES:,}. {_NARROW}")
+    if len(chosen) > MAX_DOCS:
+        raise BadInput(f"There are {len(chosen):,} docs; the limit is {MAX_DOCS:,}. {_NARROW}")
+    if (total := sum(map(folders.size, chosen))) > MAX_DOC_BYTES:
+        raise BadInput(f"The docs are {total:,} bytes; the limit is {MAX_DOC_BYTES:,}. {_NARROW}")
     named = {folders.resolve(path, repo) for path in paths}
     digest, room, docs, said_something = hashlib.sha256(), PROMPT_BUDGET, [], False
     for file in chosen:
@@ -56,7 +56,7 @@ def read_docs(folders: Folders, repo: PurePath, paths: Sequence[str]) -> Docs:
     # A link with a picture's name may lead to any of the user's files.
     pictures = [file for file in _pictures(skipped) if folders.resolve(str(file), repo) == file]
     outside = (str(file) for file in (*chosen, *pictures) if not file.is_relative_to(repo))
-    shown = tuple(islice(outside, MOST_OUTSIDE_DOCS))
+    shown = tuple(islice(outside, MAX_OUTSIDE_DOCS))
     return Docs(files=tuple(docs), skipped=names, digest=digest.hexdigest(), outside=shown)
 
 
@@ -74,9 +74,9 @@ def _select_docs(
     folders: Folders, repo: PurePath, paths: Sequence[str]
 ) -> tuple[list[PurePath], list[PurePath]]:
     """Return the doc files that the paths stand for, and the other files among them."""
-    found = list(islice(_files(folders, repo, paths), _MOST_FILES))
-    if len(found) == _MOST_FILES:
-        raise BadInput(f"The docs folder holds {_MOST_FILES:,} files or more. {_NARROW}")
+    found = list(islice(_files(folders, repo, paths), _MAX_FILES))
+    if len(found) == _MAX_FILES:
+        raise BadInput(f"The docs folder holds {_MAX_FILES:,} files or more. {_NARROW}")
     # A file that is named is a doc, also if it lies in a folder that is named too.
     docs = {file: None for file, chosen in found if chosen}
     return list(docs), list(dict.fromkeys(file for file, _ in found if file not in docs))
@@ -102,7 +102,7 @@ def _files(
 
 
 def _counts(file: PurePath, folder: PurePath) -> bool:
-    """Return whether a file that lies in a folder of docs is one."""
+    """Return whether a file in a folder of docs counts as a doc."""
     if file.name.lower() in PLAN_FILES:
         return True
     if TASK_MASTER_FOLDER in (folder.name, folder.parent.name):

@@ -15,7 +15,7 @@ from linx.ports.hosts import HostPlugins
 from linx.ports.loop_files import LoopFiles, LoopFolders
 from linx.ports.loop_settings import SettingsFile
 from linx.presentation.wording import Language, Translator
-from linx.presentation.wording.sentences import counts, why_not
+from linx.presentation.wording.sentences import counts, describe_obstacle
 from linx.services.backends import Backends
 from linx.services.delivery.alerts import Alerts
 from linx.services.sandbox import SandboxSetup
@@ -88,8 +88,8 @@ class LoopDoctor:
 
     def _mail_settings(self) -> str:
         mail = self._settings.read().mail
-        if mail.enabled and mail.fault:
-            raise BadInput(f"In {self._settings.path}, {mail.fault}. Correct it.")
+        if mail.enabled and mail.problem:
+            raise BadInput(f"In {self._settings.path}, {mail.problem}. Correct it.")
         return f"mail goes to {', '.join(mail.to)}" if mail.enabled else "mail is off"
 
     def _plugin(self, host: str, home: str | None) -> str:
@@ -117,7 +117,7 @@ def _backlog(files: LoopFiles) -> str:
     backlog = files.backlog()
     for obstacle in backlog.obstacles():
         if obstacle.hindrance in _NEVER_READY:
-            raise BadInput(f"{why_not(obstacle, _ENGLISH)}. Correct its dependsOn.")
+            raise BadInput(f"{describe_obstacle(obstacle, _ENGLISH)}. Correct its dependsOn.")
     return counts(backlog.summary, _ENGLISH)
 
 

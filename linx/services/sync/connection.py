@@ -5,7 +5,7 @@ import functools
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from linx._util.tasks import end
+from linx._util.tasks import cancel_and_wait
 from linx.domain.errors import LinxError, PodUnreachable
 from linx.domain.login import Login
 from linx.ports.clock import Clock
@@ -78,7 +78,7 @@ class PodConnection:
         return task
 
     async def close(self) -> None:
-        await end(self._tasks)
+        await cancel_and_wait(self._tasks)
         if "remote" in vars(self):
             await self.remote.close()
 

@@ -14,7 +14,7 @@ from linx.services.sync.connection import PodConnection
 PAGE = 1000
 # Writes are gathered for this long, which also keeps the Pod out of the way of a first token.
 GATHER_SECONDS = 1.0
-LONGEST_RETRY_SECONDS = 15
+MAX_RETRY_SECONDS = 15
 FLUSH_SECONDS = 5
 
 
@@ -53,7 +53,9 @@ class Sender:
                 if not retry_too_large:
                     changes = [each for each in changes if each.seq not in self._too_large]
                 with refusals.collecting():
-                    async for kept in self._connection.remote.send(changes, self._audit_too_late):
+                    async for kept in self._connection.remote.send(
+                        changes, self._audit_overridden_outcome
+                    ):
                         await self._outbox.sent(kept)
                         sent += len(kept)
                         self._connection.offline = False
@@ -98,7 +100,7 @@ class Sender:
                 if not warned and not self._connection.offline:
                     warned = True
                     self._connection.notice(f"Your records are kept here, but not synced. {error}")
-                pause = min(pause * 2, LONGEST_RETRY_SECONDS)
+                pause = min(pause * 2, MAX_RETRY_SECONDS)
                 self._to_send.set()
 
     async def _count_loop(self) -> None:
@@ -113,7 +115,7 @@ class Sender:
         self._waiting = (await self._outbox.counts()).get(self._connection.web_id, 0)
         return self._waiting
 
-    async def _audit_too_late(self, ours: Record) -> None:
+    async def _audit_overridden_outcome(self, ours: Record) -> None:
         """Record, and tell the person, that the outcome given here replaced one in the Pod."""
         assert isinstance(ours, Approval | Question)
         approval, store = ours if isinstance(ours, Approval) else None, self._connection.store

@@ -1,6 +1,6 @@
 """Getting tokens from an OpenID issuer, renewing them and revoking them.
 
-A login starts with client credentials or with `consent` in a browser, which is the authorization
+A login starts with client credentials or with `browser_login`, which is the authorization
 code flow with PKCE, returning to a loopback port.
 """
 
@@ -200,7 +200,7 @@ def _cause(response: httpx.Response) -> str:
     return title_of(": ".join(words) or str(response.status_code), 200)
 
 
-async def consent(issuer: Issuer, dialogue: Dialogue) -> tuple[SavedLogin, Mapping[str, str]]:
+async def browser_login(issuer: Issuer, dialogue: Dialogue) -> tuple[SavedLogin, Mapping[str, str]]:
     """Log in through a browser. Return the login, and the session that lets xpod refresh it."""
     callback, nonce, verifier = _Callback(), secrets.token_urlsafe(), secrets.token_urlsafe(48)
     with contextlib.closing(await asyncio.start_server(callback.serve, "127.0.0.1", 0)) as server:

@@ -70,7 +70,7 @@ class SolidIdentity:
         session: Mapping[str, str] = {}
         async with oidc.Issuer.at(issuer, self._clock) as server:
             if credentials is None:
-                saved, session = await oidc.consent(server, dialogue)
+                saved, session = await oidc.browser_login(server, dialogue)
             else:
                 self._secrets.add(credentials.secret)
                 saved = await server.with_credentials(credentials)

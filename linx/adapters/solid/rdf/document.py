@@ -6,7 +6,7 @@ from typing import cast
 
 from linx._util.json_data import object_in
 from linx.adapters.solid.rdf import fields as f
-from linx.adapters.solid.rdf.fields import Data, On, RdfField
+from linx.adapters.solid.rdf.fields import Data, RdfField, TriplePosition
 from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
 from linx.adapters.solid.rdf.shapes import ADVANCING, SHAPES, Shape, companions
 from linx.adapters.solid.rdf.terms import BLANK, IRI, Term, Triple
@@ -26,7 +26,7 @@ class Document:
     def __init__(self, layout: PodLayout, triples: Iterable[Triple] = ()) -> None:
         self._layout, self._original = layout, frozenset(triples)
         self.triples: set[Triple] = set()
-        self._index: dict[tuple[On, str, str], set[Triple]] = defaultdict(set)
+        self._index: dict[tuple[TriplePosition, str, str], set[Triple]] = defaultdict(set)
         self._change((), self._original)
         # The subjects that have a record's type, but not what it takes to be one.
         self.unreadable: list[str] = []
@@ -41,7 +41,10 @@ class Document:
 
     def records(self, cls: type[R]) -> list[R]:
         shape, found = SHAPES[cls], []
-        typed = (self._index[On.OBJECT, f.expand(name), _TYPE] for name in shape.types.split())
+        typed = (
+            self._index[TriplePosition.OBJECT, f.expand(name), _TYPE]
+            for name in shape.types.split()
+        )
         for subject in sorted({triple.subject for triples in typed for triple in triples}):
             if cls is Credential and {*self._values(subject, "service cred:service")} - {"ai"}:
                 continue
@@ -54,7 +57,7 @@ class Document:
     def held(self, record: R) -> R | None:
         """Return this document's version of the record, or None."""
         subject = self._layout.subject(record)
-        if not self._index[On.SUBJECT, subject, _TYPE]:
+        if not self._index[TriplePosition.SUBJECT, subject, _TYPE]:
             return None
         return cast(R | None, self._read(SHAPES[type(record)], subject))
 
@@ -105,7 +108,7 @@ class Document:
 
     def _extras(self, shape: Shape, subject: str) -> Data:
         """Return what linx noted in the record's child node, as no field holds it exactly."""
-        found = sorted(self._index[On.SUBJECT, _child(shape, subject), _EXTRAS])
+        found = sorted(self._index[TriplePosition.SUBJECT, _child(shape, subject), _EXTRAS])
         extras = object_in(found[-1].object.value) if found else {}
         # An outcome counts only where every program writes it.
         return {key: value for key, value in extras.items() if key not in ("decision", "answer")}
@@ -115,14 +118,14 @@ class Document:
         extras = {key: value for key, value in to_json(record).items() if told[key] != value}
         child = _child(shape, subject)
         wanted = [Triple(child, _EXTRAS, f.as_json(extras, "json"))] if extras else []
-        self._change(list(self._index[On.SUBJECT, child, _EXTRAS]), wanted)
-        if extras or any(field.on is On.CHILD for field in shape.fields):
+        self._change(list(self._index[TriplePosition.SUBJECT, child, _EXTRAS]), wanted)
+        if extras or any(field.on is TriplePosition.CHILD for field in shape.fields):
             self._change((), [Triple(subject, f.expand(shape.child), f.iri(child))])
 
     def _add_companions(self, record: Record) -> None:
         missing = []
         for triple in companions(record, self._layout):
-            found = list(self._index[On.SUBJECT, triple.subject, triple.predicate])
+            found = list(self._index[TriplePosition.SUBJECT, triple.subject, triple.predicate])
             if triple.predicate in ADVANCING:
                 self._change(found, [max([*found, triple])])
             elif not found:
@@ -135,14 +138,18 @@ class Document:
         self, shape: Shape, subject: str, field: RdfField, before: set[Term], wanted: set[Term]
     ) -> None:
         predicate, found = field.predicates[0], self._found(shape, subject, field)
-        node = _child(shape, subject) if field.on is On.CHILD else subject
-        own = [triple for triple in found if field.on is On.OBJECT or triple.subject == node]
+        node = _child(shape, subject) if field.on is TriplePosition.CHILD else subject
+        own = [
+            triple
+            for triple in found
+            if field.on is TriplePosition.OBJECT or triple.subject == node
+        ]
         # Two writers that both create a record leave two values where there should be one.
         values = sum(triple.predicate == predicate for triple in own)
         doubled = len(wanted) == 1 < values and not field.shared
         if before == wanted and found and not doubled:
             return
-        if field.on is On.OBJECT:
+        if field.on is TriplePosition.OBJECT:
             self._change(own, [Triple(term.value, predicate, f.iri(node)) for term in wanted])
         else:
             stale = [triple for triple in own if not field.shared or triple.object in before]
@@ -150,9 +157,9 @@ class Document:
 
     def _found(self, shape: Shape, subject: str, field: RdfField) -> set[Triple]:
         nodes, on = [subject], field.on
-        if on is On.CHILD:
+        if on is TriplePosition.CHILD:
             theirs = self._values(subject, shape.child)
-            nodes, on = [_child(shape, subject), *theirs], On.SUBJECT
+            nodes, on = [_child(shape, subject), *theirs], TriplePosition.SUBJECT
         return {t for node in nodes for p in field.predicates for t in self._index[on, node, p]}
 
     def _terms(self, shape: Shape, subject: str, field: RdfField) -> list[Term]:
@@ -162,7 +169,7 @@ class Document:
         """
         if field.read is None or not (found := self._found(shape, subject, field)):
             return []
-        if field.on is On.OBJECT:
+        if field.on is TriplePosition.OBJECT:
             return sorted(f.iri(triple.subject) for triple in found)
         child = _child(shape, subject)
         rank = {t: (t.subject != child, field.predicates.index(t.predicate)) for t in found}
@@ -170,25 +177,27 @@ class Document:
         return sorted(triple.object for triple in found if rank[triple] == best)
 
     def _values(self, subject: str, names: str) -> list[str]:
-        found = (self._index[On.SUBJECT, subject, f.expand(name)] for name in names.split())
+        found = (
+            self._index[TriplePosition.SUBJECT, subject, f.expand(name)] for name in names.split()
+        )
         return sorted(triple.object.value for triples in found for triple in triples)
 
     def _change(self, deletes: Iterable[Triple], inserts: Iterable[Triple]) -> None:
         for triple in deletes:
             # No patch can name a blank node.
             if triple.object.type != BLANK and not triple.subject.startswith("_:"):
-                for holder in self._holders(triple):
+                for holder in self._indexes_for(triple):
                     holder.discard(triple)
         for triple in inserts:
-            for holder in self._holders(triple):
+            for holder in self._indexes_for(triple):
                 holder.add(triple)
 
-    def _holders(self, triple: Triple) -> Iterator[set[Triple]]:
+    def _indexes_for(self, triple: Triple) -> Iterator[set[Triple]]:
         """Yield the sets that a triple belongs in: the document's, and those of its indexes."""
         yield self.triples
-        yield self._index[On.SUBJECT, triple.subject, triple.predicate]
+        yield self._index[TriplePosition.SUBJECT, triple.subject, triple.predicate]
         if triple.object.type == IRI:
-            yield self._index[On.OBJECT, triple.object.value, triple.predicate]
+            yield self._index[TriplePosition.OBJECT, triple.object.value, triple.predicate]
 
 
 def _child(shape: Shape, subject: str) -> str:

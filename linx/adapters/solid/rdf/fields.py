@@ -40,7 +40,7 @@ def expand(name: str) -> str:
     return NAMESPACES[prefix] + local
 
 
-class On(Enum):
+class TriplePosition(Enum):
     """Whether the record is a triple's subject, its object, or the parent of its subject."""
 
     SUBJECT = "subject"
@@ -61,7 +61,7 @@ class RdfField:
     names: str
     write: Callable[[Any, PodLayout], Term | list[Term] | None]
     read: Callable[[Sequence[Term]], Data] | None = None
-    on: On = On.SUBJECT
+    on: TriplePosition = TriplePosition.SUBJECT
     shared: bool = False
     predicates: tuple[str, ...] = attrs.field(init=False)
 
@@ -88,7 +88,7 @@ class RdfField:
         return {}
 
     def of_child(self) -> Self:
-        return attrs.evolve(self, on=On.CHILD)
+        return attrs.evolve(self, on=TriplePosition.CHILD)
 
 
 def iri(address: str) -> Term:
@@ -226,9 +226,9 @@ def kind_of(*classes: str) -> RdfField:
     )
 
 
-def backwards(field: RdfField) -> RdfField:
+def inverse(field: RdfField) -> RdfField:
     """Return the field with the record as its triple's object."""
-    return attrs.evolve(field, on=On.OBJECT)
+    return attrs.evolve(field, on=TriplePosition.OBJECT)
 
 
 CREATED, MODIFIED = time("dct:created", "created"), time("dct:modified", "modified")

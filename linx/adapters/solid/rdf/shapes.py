@@ -122,8 +122,8 @@ _THREAD = [
 ]
 _MESSAGE = [
     f.chat("sioc:has_parent"),
-    f.backwards(f.chat("wf:message")),
-    f.backwards(f.thread("sioc:has_member")),
+    f.inverse(f.chat("wf:message")),
+    f.inverse(f.thread("sioc:has_member")),
     f.link("foaf:maker", _maker),
     RdfField("messageType", lambda message, layout: string(message.role.value), _role),
     f.text("sioc:content", "text"),

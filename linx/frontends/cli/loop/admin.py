@@ -10,7 +10,7 @@ from linx.domain.delivery.result import RunState
 from linx.domain.loop.discovery import DiscoveryFailed
 from linx.frontends.cli import output
 from linx.frontends.cli.installation import show_findings
-from linx.frontends.cli.loop.arguments import command_of, engine_of, repo_of, rows, words_of
+from linx.frontends.cli.loop.arguments import command_of, engine_of, repo_of, rows, translator_for
 from linx.ports.hosts import HOSTS
 from linx.presentation.wording.sentences import counts
 from linx.protocols.codec import to_json
@@ -20,20 +20,20 @@ if TYPE_CHECKING:
 
 
 async def init(app: "App", args: Namespace) -> int:
-    words, repo = words_of(args), repo_of(app, args, may_be_new=True)
+    translator, repo = translator_for(args), repo_of(app, args, may_be_new=True)
     added, folder = app.loop.init(repo), app.loop.files(repo).folder
     key = "init.added" if added else "init.complete"
-    output.line(words(key, folder=folder, names=", ".join(added)))
+    output.line(translator(key, folder=folder, names=", ".join(added)))
     return 0
 
 
 async def resume_host(app: "App", args: Namespace) -> int:
     """Print what a host's agent needs to pick a repo's loop up again. This starts nothing."""
-    words, status = words_of(args), await app.loop.status(repo_of(app, args))
+    translator, status = translator_for(args), await app.loop.status(repo_of(app, args))
     state = "finished" if status.state is RunState.FINISHED else "unfinished"
     key = "resume.running" if status.holder or status.cluster else f"resume.{state}"
-    advice = words(key, repo=status.repo, command=command_of(args))
-    prompt = f"{advice}\n{rows(words, ('tasks', counts(status.summary, words)))}"
+    advice = translator(key, repo=status.repo, command=command_of(args))
+    prompt = f"{advice}\n{rows(translator, ('tasks', counts(status.summary, translator)))}"
     if args.json:
         output.document({"prompt": prompt, "status": to_json(status)})
     else:
@@ -53,33 +53,33 @@ async def doctor(app: "App", args: Namespace) -> int:
         repo,
         engine=engine_of(app, args),
         homes=_homes(args, usual=None),
-        test_mail=words_of(args).language if args.test_mail else None,
-        test_notify=words_of(args).language if args.test_notify else None,
+        test_mail=translator_for(args).language if args.test_mail else None,
+        test_notify=translator_for(args).language if args.test_notify else None,
     )
     return show_findings(findings, as_json=args.json)
 
 
 async def restore(app: "App", args: Namespace) -> int:
-    words, repo = words_of(args), repo_of(app, args)
+    translator, repo = translator_for(args), repo_of(app, args)
     replaced = await app.loop.restore(repo)
-    output.line(words("restored", repo=repo))
+    output.line(translator("restored", repo=repo))
     if replaced and replaced.entries:
-        output.line(words("restored.replaced", folder=replaced.folder))
+        output.line(translator("restored.replaced", folder=replaced.folder))
     return 0
 
 
 async def install(app: "App", args: Namespace) -> int:
-    words = words_of(args)
+    translator = translator_for(args)
     for change in app.loop.setup.hosts.install(_homes(args, usual="codex"), force=args.force):
-        output.line(words("host.installed", host=change.host, folder=change.folder))
+        output.line(translator("host.installed", host=change.host, folder=change.folder))
     return 0
 
 
 async def uninstall(app: "App", args: Namespace) -> int:
-    words = words_of(args)
+    translator = translator_for(args)
     for change in app.loop.setup.hosts.uninstall(_homes(args, usual="codex")):
         key = "host.removed" if change.changed else "host.absent"
-        output.line(words(key, host=change.host, folder=change.folder))
+        output.line(translator(key, host=change.host, folder=change.folder))
     return 0
 
 

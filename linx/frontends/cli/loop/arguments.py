@@ -71,14 +71,14 @@ def refuse_missing_file(word: str) -> None:
 Row = tuple[str, str | Iterable[str]]
 
 
-def words_of(args: Namespace) -> Translator:
+def translator_for(args: Namespace) -> Translator:
     """Return the Translator for the language that the command asks for."""
     return Translator(choose_language(args.lang, args.program, os.environ), args.branch or "")
 
 
 def command_of(args: Namespace) -> str:
     """Return the loop's command as this user types it, with the branch that it is about."""
-    return words_of(args).command("helloloop" if args.program == "helloloop" else "linx loop")
+    return translator_for(args).command("helloloop" if args.program == "helloloop" else "linx loop")
 
 
 def setup_of(app: "App", args: Namespace) -> "LoopSetup":
@@ -150,7 +150,7 @@ def _run_options(args: Namespace, attended: bool) -> RunOptions:
         max_strategies=args.max_strategies,
         required_docs=tuple(args.required_doc),
         constraints=tuple(args.constraint),
-        language=words_of(args).language.value,
+        language=translator_for(args).language.value,
         gate=tuple(args.gate),
         sandbox=args.sandbox if args.sandbox or args.no_sandbox else None,
     )
@@ -164,14 +164,17 @@ def say(args: Namespace, text: str, style: str | None = None) -> None:
         output.line(text, style)
 
 
-def rows(words: Translator, *facts: Row) -> str:
+def rows(translator: Translator, *facts: Row) -> str:
     """Format each label with its text or its list. An empty one is left out."""
     lines = []
     for key, value in facts:
         items = [] if isinstance(value, str) else [f"  - {indented(item)}" for item in value]
         text = indented(value) if isinstance(value, str) else ""
         if text or items:
-            lines += [words("row", label=words(f"label.{key}"), text=text).rstrip(), *items]
+            lines += [
+                translator("row", label=translator(f"label.{key}"), text=text).rstrip(),
+                *items,
+            ]
     return "\n".join(lines)
 
 

@@ -12,7 +12,14 @@ from linx.domain.loop.events import RunHandedOver, RunPulled
 from linx.domain.loop.handover import Destination, Pulled
 from linx.domain.loop.plan import Plan
 from linx.frontends.cli import output
-from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, say, setup_of, words_of
+from linx.frontends.cli.loop.arguments import (
+    command_of,
+    repo_of,
+    rows,
+    say,
+    setup_of,
+    translator_for,
+)
 from linx.frontends.cli.loop.follow import (
     WORK_LEFT,
     Progress,
@@ -20,7 +27,7 @@ from linx.frontends.cli.loop.follow import (
     shows_dashboard,
     summarize,
 )
-from linx.frontends.cli.loop.questions import Questions
+from linx.frontends.cli.loop.questions import RunSetupPrompts
 from linx.frontends.cli.loop.sheet import describe_parcel
 from linx.presentation.wording import Translator
 from linx.presentation.wording.sentences import short_list
@@ -35,32 +42,32 @@ def destination_of(args: Namespace) -> Destination:
     return Destination(cluster=args.on, jobs=args.jobs, not_secret=tuple(args.not_secret))
 
 
-async def run_there(app: "App", args: Namespace, plan: Plan) -> int:
+async def run_on_cluster(app: "App", args: Namespace, plan: Plan) -> int:
     """Hand a confirmed plan over. Unless it is detached, follow it to its end and pull it."""
-    handed = await app.handovers.hand_over(plan, destination_of(args), notice=output.notice)
+    handed = await app.run_handoffs.hand_over(plan, destination_of(args), notice=output.notice)
     _say_handed_over(handed, args)
     if args.detach:
         return 0
-    words = words_of(args)
+    translator = translator_for(args)
     try:
         async with app.loop.detached.watch(plan.repo) as run:
             if shows_dashboard(args):
                 from linx.frontends.tui import dashboard
 
                 if not await dashboard.run(
-                    run, words.language, can_leave=True, branch=words.branch
+                    run, translator.language, can_leave=True, branch=translator.branch
                 ):
-                    say(args, words("watch.left", command=command_of(args)))
+                    say(args, translator("watch.left", command=command_of(args)))
                     return 0
             else:
                 await follow_as_lines(run, args)
     except asyncio.CancelledError:
         # Ctrl+C ends a run on this machine, so say that it did not end this one.
-        output.notice(words("watch.left", command=command_of(args)))
+        output.notice(translator("watch.left", command=command_of(args)))
         raise
     except NoRun:
         pass  # Another command has pulled it already.
-    pulled = await app.pulls.pull(handed, on_event=Progress(words))
+    pulled = await app.puller.pull(handed, on_event=Progress(translator))
     if args.json:
         output.event_line(to_json(RunPulled.of(pulled)))
     return _say_pulled(pulled, args)
@@ -71,68 +78,70 @@ async def handoff(app: "App", args: Namespace) -> int:
         RunOptions(jobs=1 if args.jobs is None else args.jobs)
     except BadLimit as error:
         raise BadInput(f"--jobs {error.problem}") from None
-    repo, to, words = repo_of(app, args), destination_of(args), words_of(args)
-    say(args, describe_parcel(await app.handovers.pack_run(repo, to), words) + "\n")
-    if not await Questions(setup_of(app, args), args).hand_off():
-        say(args, words("handoff.cancelled"))
+    repo, to, translator = repo_of(app, args), destination_of(args), translator_for(args)
+    say(args, describe_parcel(await app.run_handoffs.pack_run(repo, to), translator) + "\n")
+    if not await RunSetupPrompts(setup_of(app, args), args).hand_off():
+        say(args, translator("handoff.cancelled"))
         return 0
-    _say_handed_over(await app.handovers.handoff(repo, to, notice=output.notice), args)
+    _say_handed_over(await app.run_handoffs.hand_over_running(repo, to, notice=output.notice), args)
     return 0
 
 
 async def pull(app: "App", args: Namespace) -> int:
-    handed = await app.pulls.find(repo_of(app, args), args.run_id)
-    pulled = await app.pulls.pull(
+    handed = await app.puller.find(repo_of(app, args), args.run_id)
+    pulled = await app.puller.pull(
         handed,
         take=args.take,
         merge=args.merge,
         abandon=args.abandon,
-        on_event=Progress(words_of(args)),
+        on_event=Progress(translator_for(args)),
     )
     if args.json:
         output.document(to_json(pulled) | {"ok": pulled.ok})
     code = _say_pulled(pulled, args, resumable=not handed.session_id)
     if handed.session_id and pulled.back:
-        say(args, words_of(args)("away.pulled", id=handed.session_id))
+        say(args, translator_for(args)("away.pulled", id=handed.session_id))
     return code
 
 
 def _say_handed_over(handed: "HandedRun", args: Namespace) -> None:
     facts = {"run": handed.id, "cluster": handed.cluster, "command": command_of(args)}
-    say(args, words_of(args)("handover.done", **facts))
+    say(args, translator_for(args)("handover.done", **facts))
     if args.json:
         output.event_line(to_json(RunHandedOver(run_id=handed.id, cluster=handed.cluster)))
 
 
 def _say_pulled(pulled: Pulled, args: Namespace, *, resumable: bool = True) -> int:
     """Say how the run stands and what has come, and return the exit code."""
-    words = words_of(args)
+    translator = translator_for(args)
     if pulled.result:
         summarize(pulled.result, args, resumable=resumable)
     else:
         key = "failed" if pulled.error else "given_up" if pulled.back else "goes_on"
         facts = {"cluster": pulled.cluster, "error": pulled.error, "command": command_of(args)}
-        say(args, words(f"pulled.{key}", **facts), "yellow")
-    say(args, rows(words, ("pulled", _what_came(pulled, words))))
+        say(args, translator(f"pulled.{key}", **facts), "yellow")
+    say(args, rows(translator, ("pulled", _what_came(pulled, translator))))
     if args.branch and pulled.commits:
-        say(args, words("branch.result", branch=args.branch))
+        say(args, translator("branch.result", branch=args.branch))
     return 0 if pulled.ok else WORK_LEFT
 
 
-def _what_came(pulled: Pulled, words: Translator) -> Iterator[str]:
+def _what_came(pulled: Pulled, translator: Translator) -> Iterator[str]:
     changed = pulled.changed
     yield (
-        words("pulled.changed", names=short_list(changed, words))
+        translator("pulled.changed", names=short_list(changed, translator))
         if changed
-        else words("pulled.nothing")
+        else translator("pulled.nothing")
     )
     if pulled.unchecked:
-        yield words("pulled.unchecked", names=short_list(pulled.unchecked, words))
+        yield translator("pulled.unchecked", names=short_list(pulled.unchecked, translator))
     if pulled.failure:
-        yield words("pulled.failure", cause=pulled.failure.partition("\n")[0])
+        yield translator("pulled.failure", cause=pulled.failure.partition("\n")[0])
     if pulled.commits:
-        yield words("pulled.commits", count=pulled.commits)
+        yield translator("pulled.commits", count=pulled.commits)
     for cause in pulled.not_committed:
-        yield words("pulled.not_committed", cause=cause)
+        yield translator("pulled.not_committed", cause=cause)
     if pulled.conflicts:
-        yield words("pulled.conflicts", names=", ".join(pulled.conflicts), ref=pulled.checkpoint)
+        yield translator(
+            "pulled.conflicts", names=", ".join(pulled.conflicts), ref=pulled.checkpoint
+        )

@@ -33,7 +33,7 @@ from linx.domain.events import (
 )
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.console import Console
-from linx.frontends.cli.loop.arguments import indented, rows, say, words_of
+from linx.frontends.cli.loop.arguments import indented, rows, say, translator_for
 from linx.frontends.cli.printer import show_request
 from linx.frontends.text import one_line
 from linx.ports.detached import Steered, SupportsInstructions
@@ -44,10 +44,10 @@ from linx.presentation.wording.sentences import (
     cost_in_words,
     counts,
     describe,
-    held_up,
+    describe_obstacles,
+    describe_usage,
     pull_request,
     short_list,
-    used,
 )
 from linx.protocols.codec import to_json
 
@@ -57,15 +57,15 @@ WORK_LEFT = 4
 class Progress:
     """Prints a line for each event that matters. Subscribe it to a run."""
 
-    def __init__(self, words: Translator) -> None:
-        self._words = words
+    def __init__(self, translator: Translator) -> None:
+        self._translator = translator
         self._warned: set[str] = set()
 
     def __call__(self, event: Event) -> None:
         inner = event.event if isinstance(event, WorkerEvent) else None
         if isinstance(inner, ToolCall) and sys.stderr.isatty():
             output.progress(one_line(inner.title))
-        text = describe(event, self._words)
+        text = describe(event, self._translator)
         if not text or not isinstance(event, LoopEvent):
             return
         # Every Session of a run starts with the same warnings.
@@ -79,33 +79,36 @@ class Progress:
 
 def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> int:
     """Say how the run ended, and return the exit code. `resumable` is by its own command."""
-    words = attrs.evolve(words_of(args), on_cluster=not resumable)
+    translator = attrs.evolve(translator_for(args), on_cluster=not resumable)
     time, own = duration(result.seconds), Spending.of_usage(result.usage)
-    in_all = cost_in_words(result.spending, words)
-    say(args, _headline(result, words), "green" if result.ok else "yellow")
+    in_all = cost_in_words(result.spending, translator)
+    say(args, _headline(result, translator), "green" if result.ok else "yellow")
     facts = rows(
-        words,
-        ("tasks", counts(result.summary, words)),
-        *((strength, short_list(_accepted_as(result, strength), words)) for strength in Strength),
-        ("obstacles", held_up(result.obstacles, result.attention, words)),
-        ("pull_request", pull_request(result.pull_request, words)),
-        ("error", words.naming_branch(result.error)),
-        ("used", used(time, own, words)),
-        ("in_all", in_all if in_all != cost_in_words(own, words) else ""),
-        ("attention", [line.text for line in attention_lines(result.attention, words)]),
+        translator,
+        ("tasks", counts(result.summary, translator)),
+        *(
+            (strength, short_list(_accepted_as(result, strength), translator))
+            for strength in Strength
+        ),
+        ("obstacles", describe_obstacles(result.obstacles, result.attention, translator)),
+        ("pull_request", pull_request(result.pull_request, translator)),
+        ("error", translator.naming_branch(result.error)),
+        ("used", describe_usage(time, own, translator)),
+        ("in_all", in_all if in_all != cost_in_words(own, translator) else ""),
+        ("attention", [line.text for line in attention_lines(result.attention, translator)]),
     )
     say(args, facts)
     return 0 if result.ok else WORK_LEFT
 
 
-def _headline(result: RunResult, words: Translator) -> str:
+def _headline(result: RunResult, translator: Translator) -> str:
     """Return the first line of a run's summary. A manual run can end well with Tasks to do."""
     key = f"ending.{result.ending}"
     if result.ok and result.issue_id is None:
         key = "ending.taken" if result.accepted else "nothing_ready"
     if result.ok and any(item.kind == NoticeKind.TESTS_RED for item in result.attention):
-        return words("ending.still_red", ending=words(key))
-    return words(key)
+        return translator("ending.still_red", ending=translator(key))
+    return translator(key)
 
 
 def _accepted_as(result: RunResult, strength: Strength) -> list[str]:
@@ -130,16 +133,16 @@ async def follow(run: Steered[T], args: Namespace) -> T:
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
 
-    await dashboard.run(run, words_of(args).language, branch=args.branch or "")
+    await dashboard.run(run, translator_for(args).language, branch=args.branch or "")
     return await run.result()
 
 
 async def follow_as_lines(run: Steered[T], args: Namespace) -> T:
-    words = words_of(args)
-    run.subscribe(_print_json if args.json else Progress(words))
+    translator = translator_for(args)
+    run.subscribe(_print_json if args.json else Progress(translator))
     if not can_answer(args):
         return await run.result()
-    prompter = _RunPrompter(run, words)
+    prompter = _RunPrompter(run, translator)
     run.subscribe(prompter.on_event)
     async with _in_background(prompter.serve()):
         return await run.result()
@@ -151,8 +154,8 @@ class _RunPrompter:
     It reads only while there is something to answer: later lines are for later questions.
     """
 
-    def __init__(self, run: Steered[object], words: Translator) -> None:
-        self._run, self._words = run, words
+    def __init__(self, run: Steered[object], translator: Translator) -> None:
+        self._run, self._translator = run, translator
         self._view = RunView()
         self._changed = asyncio.Event()
 
@@ -180,12 +183,12 @@ class _RunPrompter:
         try:
             match pending:
                 case WaitStarted():
-                    while await console.ask(self._words("ask.retry")) is not None:
+                    while await console.ask(self._translator("ask.retry")) is not None:
                         self._run.retry_now()
                 case ApprovalRequired():
                     show_request(pending.request)
                     key = "ask.approval.terminal" if reader.is_terminal() else "ask.approval"
-                    if answer := await console.ask_verdict(self._words(key, **LABELS)):
+                    if answer := await console.ask_verdict(self._translator(key, **LABELS)):
                         await self._decide(pending.approval_id, *answer)
                 case InputRequired():
                     output.notice(pending.message, "yellow")

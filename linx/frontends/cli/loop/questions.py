@@ -17,7 +17,7 @@ from linx.frontends.cli.loop.arguments import (
     command_of,
     kinds_of,
     refuse_missing_file,
-    words_of,
+    translator_for,
 )
 
 T = TypeVar("T")
@@ -44,12 +44,12 @@ _KINDS = {
 }
 
 
-class Questions:
+class RunSetupPrompts:
     """Settles what a run needs to know: from the arguments if they say, else by asking."""
 
     def __init__(self, setup: LoopSetup, args: Namespace) -> None:
         self._setup, self._args = setup, args
-        self._words = words_of(args)
+        self._translator = translator_for(args)
 
     async def meant_command(self, word: str) -> bool:
         """Ask whether a lone word that is nearly a command was a typing mistake."""
@@ -57,7 +57,7 @@ class Questions:
             return False
         facts = {"command": command_of(self._args), "meant": self._args.meant, "word": word}
         answer = await self._ask(
-            self._words("ask.meant", **facts), self._words("remedy.meant", **facts)
+            self._translator("ask.meant", **facts), self._translator("remedy.meant", **facts)
         )
         return is_yes(answer)
 
@@ -84,8 +84,10 @@ class Questions:
                 bare.add(position)
             # With --repo, it cannot be the new project.
             if kind is WordKind.DOUBTFUL and not self._args.repo:
-                question = self._words("ask.doubtful", word=word)
-                kind = await self._pick(question, _KINDS, self._words("remedy.doubtful", word=word))
+                question = self._translator("ask.doubtful", word=word)
+                kind = await self._pick(
+                    question, _KINDS, self._translator("remedy.doubtful", word=word)
+                )
             (paths if kind is WordKind.PATH else texts).append(word)
         return paths, " ".join([*texts, *self._args.text]).strip()
 
@@ -106,53 +108,55 @@ class Questions:
         await engines.require(engine, repo, self._args.model)
         if not engines.leaves_host(engine, host) or self._args.confirm_engine:
             return engine
-        question = self._words("ask.switch", host=host, engine=engine)
-        agreed = is_yes(await self._ask(question, self._words("remedy.switch", engine=engine)))
+        question = self._translator("ask.switch", host=host, engine=engine)
+        agreed = is_yes(await self._ask(question, self._translator("remedy.switch", engine=engine)))
         return engine if agreed else None
 
     async def conflict(self) -> Resolution:
         """Ask what to do about a project that conflicts with its docs."""
-        args, remedy = self._args, self._words("remedy.conflict")
+        args, remedy = self._args, self._translator("remedy.conflict")
         if args.rebuild_existing or args.keep_existing:
             return Resolution.REBUILD if args.rebuild_existing else Resolution.KEEP
         if args.yes:
-            raise NobodyToAsk(self._words("conflict.unattended", remedy=remedy))
-        output.notice(self._words("ask.conflict"), None)
-        answer = await self._ask(self._words("ask.conflict.pick"), remedy)
+            raise NobodyToAsk(self._translator("conflict.unattended", remedy=remedy))
+        output.notice(self._translator("ask.conflict"), None)
+        answer = await self._ask(self._translator("ask.conflict.pick"), remedy)
         return _RESOLUTIONS.get(plain(answer), Resolution.CANCEL)
 
     async def sandbox(self) -> bool | None:
         """Ask whether to use the sandbox from now on. None is no answer, and is not remembered."""
-        output.notice(self._words("ask.sandbox.about"), None)
+        output.notice(self._translator("ask.sandbox.about"), None)
         reader.discard_typeahead()
-        answer = await reader.read_line(self._words("ask.sandbox"))
+        answer = await reader.read_line(self._translator("ask.sandbox"))
         return None if answer is None else is_yes(answer)
 
     async def start(self) -> bool:
         """Ask whether to start the plan that was shown."""
-        question, remedy = self._words("ask.start"), self._words("remedy.start")
+        question, remedy = self._translator("ask.start"), self._translator("remedy.start")
         return bool(self._args.yes) or is_yes(await self._ask(question, remedy))
 
     async def hand_off(self) -> bool:
         """Ask whether the run may leave this machine, with what was shown."""
-        question, remedy = self._words("ask.hand_off"), self._words("remedy.hand_off")
+        question, remedy = self._translator("ask.hand_off"), self._translator("remedy.hand_off")
         return bool(self._args.yes) or is_yes(await self._ask(question, remedy))
 
     async def _choose_engine(self, repo: str, host: str) -> str:
         offer = await self._setup.engines.offer(repo, host, self._args.model)
-        reason = self._words(f"reason.{offer.reason}")
-        marked = self._words("ask.engine.recommended", engine=offer.recommended, reason=reason)
+        reason = self._translator(f"reason.{offer.reason}")
+        marked = self._translator("ask.engine.recommended", engine=offer.recommended, reason=reason)
         shown = [marked if name == offer.recommended else name for name in offer.available]
         choices = self._list("ask.which.engine", shown, offer.available)
         choices |= {plain(name): name for name in offer.available} | {"": offer.recommended}
-        remedy = self._words("remedy.engine", engines=", ".join(offer.available))
-        return await self._pick(self._words("ask.engine"), choices, remedy)
+        remedy = self._translator("remedy.engine", engines=", ".join(offer.available))
+        return await self._pick(self._translator("ask.engine"), choices, remedy)
 
     async def _path(self, missing: DiscoveryFailed) -> str:
         item, candidates = missing.item, missing.candidates
         choices = self._list(f"ask.which.{item}", candidates, candidates) if candidates else {}
-        question = self._words("ask.pick" if candidates else f"ask.{item}")
-        while not (answer := (await self._ask(question, self._words(f"remedy.{item}"))).strip()):
+        question = self._translator("ask.pick" if candidates else f"ask.{item}")
+        while not (
+            answer := (await self._ask(question, self._translator(f"remedy.{item}"))).strip()
+        ):
             pass
         # A folder dragged into a terminal arrives quoted.
         return choices.get(plain(answer)) or answer.strip("'\"")
@@ -160,19 +164,19 @@ class Questions:
     def _list(self, key: str, shown: Sequence[str], values: Sequence[str]) -> dict[str, str]:
         """Print numbered choices, and return each value by its number."""
         lines = [f"  {number}. {text}" for number, text in enumerate(shown, 1)]
-        output.notice("\n".join([self._words(key), *lines]), None)
+        output.notice("\n".join([self._translator(key), *lines]), None)
         return {str(number): value for number, value in enumerate(values, 1)}
 
     async def _pick(self, question: str, choices: Mapping[str, T], remedy: str) -> T:
         for _ in range(_MAX_TRIES):
             if (answer := plain(await self._ask(question, remedy))) in choices:
                 return choices[answer]
-            output.warning(self._words("ask.again"))
+            output.warning(self._translator("ask.again"))
         raise NobodyToAsk(remedy)
 
     async def _ask(self, question: str, remedy: str) -> str:
         """Read one answer. If the input has ended, raise NobodyToAsk with the remedy."""
         reader.discard_typeahead()
         if (answer := await reader.read_line(question)) is None:
-            raise NobodyToAsk(self._words("unanswered", remedy=remedy))
+            raise NobodyToAsk(self._translator("unanswered", remedy=remedy))
         return answer

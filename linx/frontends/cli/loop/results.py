@@ -18,7 +18,7 @@ from linx.frontends.cli.loop.arguments import (
     repo_of,
     rows,
     say,
-    words_of,
+    translator_for,
 )
 from linx.frontends.cli.loop.follow import WORK_LEFT, follow_as_lines, shows_dashboard, summarize
 from linx.presentation.report.markdown import as_markdown
@@ -29,7 +29,7 @@ from linx.presentation.wording.sentences import (
     cluster_in_words,
     counts,
     describe,
-    held_up,
+    describe_obstacles,
     local_time,
     pull_request,
     short_list,
@@ -42,26 +42,26 @@ if TYPE_CHECKING:
 
 
 async def status(app: "App", args: Namespace) -> int:
-    words, now = words_of(args), await app.loop.status(repo_of(app, args))
+    translator, now = translator_for(args), await app.loop.status(repo_of(app, args))
     if args.json:
         output.document(to_json(now))
         return 0
     facts = rows(
-        words,
+        translator,
         ("repo", now.project or now.repo),
         ("branch", now.branch),
-        ("state", words(f"state.{now.state}")),
-        ("cluster", cluster_in_words(now.cluster, words, command_of(args))),
+        ("state", translator(f"state.{now.state}")),
+        ("cluster", cluster_in_words(now.cluster, translator, command_of(args))),
         ("engine", now.engine),
         ("holder", str(now.holder.pid) if now.holder else ""),
         ("until", local_time(now.waiting_until) if now.waiting_until else ""),
-        ("pull_request", pull_request(now.pull_request, words)),
-        ("tasks", counts(now.summary, words)),
+        ("pull_request", pull_request(now.pull_request, translator)),
+        ("tasks", counts(now.summary, translator)),
         ("running", ", ".join(now.running)),
         ("next", task_name(now.next) if now.next else ""),
-        ("obstacles", held_up(now.obstacles, now.attention, words)),
+        ("obstacles", describe_obstacles(now.obstacles, now.attention, translator)),
         ("last", now.message),
-        ("attention", [line.text for line in attention_lines(now.attention, words)]),
+        ("attention", [line.text for line in attention_lines(now.attention, translator)]),
     )
     output.line(facts)
     await point_to_clusters(app, args, now.repo, only_sessions=True)
@@ -73,25 +73,25 @@ async def point_to_clusters(
     app: "App", args: Namespace, repo: str, *, only_sessions: bool = False
 ) -> None:
     """Say how the work of each run that is on a cluster comes into the folder."""
-    words = words_of(args)
+    translator = translator_for(args)
     for handed in await app.loop.repos.cluster_runs(app.loop.repos.resolve(repo)):
         if handed.session_id:
-            output.notice(words("cluster.session", name=handed.cluster, id=handed.session_id))
+            output.notice(translator("cluster.session", name=handed.cluster, id=handed.session_id))
         elif not only_sessions:
             output.notice(
-                words("cluster.not_pulled", name=handed.cluster, command=command_of(args))
+                translator("cluster.not_pulled", name=handed.cluster, command=command_of(args))
             )
 
 
 def _point_to_branches(app: "App", args: Namespace, repo: str) -> None:
     """Name the repo's runs on branches, which a command sees only with `--branch`."""
     if names := app.loop.branches.names(repo):
-        words = words_of(args)
-        output.notice(words("branch.others", names=short_list(names, words)))
+        translator = translator_for(args)
+        output.notice(translator("branch.others", names=short_list(names, translator)))
 
 
 async def next_task(app: "App", args: Namespace) -> int:
-    words = words_of(args)
+    translator = translator_for(args)
     preview = await app.loop.next(
         repo_of(app, args),
         task_id=args.task_id,
@@ -101,50 +101,52 @@ async def next_task(app: "App", args: Namespace) -> int:
     if args.json:
         output.document(to_json(preview))
     elif task := preview.task:
-        checks = task.checks or words("none")
-        output.line(rows(words, ("next", task_name(task)), ("checks", checks)))
+        checks = task.checks or translator("none")
+        output.line(rows(translator, ("next", task_name(task)), ("checks", checks)))
         output.line(f"\n{preview.brief}")
     else:
-        obstacles = held_up(preview.obstacles, (), words)
-        output.line(words("nothing_ready"))
+        obstacles = describe_obstacles(preview.obstacles, (), translator)
+        output.line(translator("nothing_ready"))
         output.line(
-            rows(words, ("tasks", counts(preview.summary, words)), ("obstacles", obstacles))
+            rows(
+                translator, ("tasks", counts(preview.summary, translator)), ("obstacles", obstacles)
+            )
         )
     return 0
 
 
 async def report(app: "App", args: Namespace) -> int:
-    words, found = words_of(args), await app.loop.results.report(repo_of(app, args))
+    translator, found = translator_for(args), await app.loop.results.report(repo_of(app, args))
     if args.html is not None:
         path = Path(args.html).expanduser()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(as_page(found, words), encoding="utf-8")
+            path.write_text(as_page(found, translator), encoding="utf-8")
         except OSError as error:
             raise BadInput(f"Cannot write {path}: {error.strerror}. Name another file.") from error
-        say(args, words("report.written", path=path.absolute()))
+        say(args, translator("report.written", path=path.absolute()))
     if args.json:
         output.document(to_json(found))
     elif args.markdown:
-        output.line(as_markdown(found, words))
+        output.line(as_markdown(found, translator))
     elif args.html is None:
-        output.line(as_text(found, words))
+        output.line(as_text(found, translator))
         _point_to_branches(app, args, found.repo)
     await point_to_clusters(app, args, found.repo)
     return 0
 
 
 async def watch(app: "App", args: Namespace) -> int:
-    repo, words = repo_of(app, args), words_of(args)
+    repo, translator = repo_of(app, args), translator_for(args)
     try:
         async with app.loop.detached.watch(repo) as run:
             if shows_dashboard(args):
                 from linx.frontends.tui import dashboard
 
                 if not await dashboard.run(
-                    run, words.language, can_leave=True, branch=words.branch
+                    run, translator.language, can_leave=True, branch=translator.branch
                 ):
-                    say(args, words("watch.left", command=command_of(args)))
+                    say(args, translator("watch.left", command=command_of(args)))
                     return 0
                 result = await run.result()
             else:
@@ -163,7 +165,7 @@ async def stop(app: "App", args: Namespace) -> int:
         await _summarize(app, args, repo, result)
     except NoRun:
         result = None
-        say(args, words_of(args)("watch.no_run", repo=repo))
+        say(args, translator_for(args)("watch.no_run", repo=repo))
         _point_to_branches(app, args, repo)
     await point_to_clusters(app, args, repo)
     if args.json:
@@ -180,7 +182,7 @@ async def _summarize(app: "App", args: Namespace, repo: str, result: RunResult) 
 
 async def log(app: "App", args: Namespace) -> int:
     """Print a run's stored events, or with `--list`, the repo's runs."""
-    repo, words = repo_of(app, args), words_of(args)
+    repo, translator = repo_of(app, args), translator_for(args)
     if args.list:
         records = await app.loop.runs(repo)
         if args.json:
@@ -196,7 +198,7 @@ async def log(app: "App", args: Namespace) -> int:
             output.event_line(to_json(event) | {"number": entry.number})
         elif isinstance(event, ErrorOccurred):
             output.line(indented(event.message))
-        elif isinstance(event, LoopEvent) and (text := describe(event, words)):
+        elif isinstance(event, LoopEvent) and (text := describe(event, translator)):
             output.line(f"{event.at.astimezone():%H:%M:%S} {indented(text)}")
     view = RunView.of(entry.event for entry in entries)
     if view.result and not args.json:
@@ -206,7 +208,7 @@ async def log(app: "App", args: Namespace) -> int:
 
 async def _print_status(app: "App", args: Namespace, repo: str) -> int:
     now = await app.loop.status(repo)
-    output.notice(words_of(args)("watch.no_run", repo=repo))
+    output.notice(translator_for(args)("watch.no_run", repo=repo))
     if args.json:
         output.event_line(to_json(RunStatus.of(now)))
     else:

@@ -22,12 +22,12 @@ from linx.frontends.cli.loop.arguments import (
     say,
     setup_of,
     take_engine,
+    translator_for,
     users_repo_of,
-    words_of,
 )
-from linx.frontends.cli.loop.cluster import destination_of, run_there
+from linx.frontends.cli.loop.cluster import destination_of, run_on_cluster
 from linx.frontends.cli.loop.follow import WORK_LEFT, can_answer, follow, follow_as_lines, summarize
-from linx.frontends.cli.loop.questions import Questions, Resolution
+from linx.frontends.cli.loop.questions import Resolution, RunSetupPrompts
 from linx.frontends.cli.loop.results import next_task
 from linx.frontends.cli.loop.sheet import sheet
 from linx.ports.detached import DetachedRunRequest
@@ -41,8 +41,8 @@ if TYPE_CHECKING:
 async def analyze(app: "App", args: Namespace) -> int:
     setup = setup_of(app, args)
     if args.order:
-        return await _run_order(app, args)
-    questions = Questions(setup, args)
+        return await _run_detached_request(app, args)
+    questions = RunSetupPrompts(setup, args)
     named, given = take_engine(args.paths, args.engine, setup.engines.names)
     if len(given) == 1 and await questions.meant_command(given[0]):
         raise BadInput(f"{given[0]} is not a command. Run `{command_of(args)} {args.meant}`.")
@@ -57,8 +57,8 @@ async def analyze(app: "App", args: Namespace) -> int:
     if args.on is None:
         await _offer_sandbox(app, args, questions, target.repo.path)
     else:
-        await app.handovers.check(target.repo.path, destination_of(args))
-        await app.handovers.clear_interrupted_handover(_folder_of(app, args, target.repo.path))
+        await app.run_handoffs.check(target.repo.path, destination_of(args))
+        await app.run_handoffs.clear_interrupted_handover(_folder_of(app, args, target.repo.path))
     try:
         return await _plan_and_run(app, args, questions, target, engine, request)
     except (RecoveryExhausted, Stopped) as error:
@@ -76,18 +76,22 @@ async def run_loop(app: "App", args: Namespace) -> int:
 
 async def _issue_target(app: "App", args: Namespace, paths: list[str]) -> Target:
     """Fetch the issue, which is the docs with any that are named, and say what it leaves out."""
-    setup, named, words = app.loop.setup, {"repo": args.repo, "docs": args.docs}, words_of(args)
+    setup, named, translator = (
+        app.loop.setup,
+        {"repo": args.repo, "docs": args.docs},
+        translator_for(args),
+    )
     repo = setup.discovery.find_repo(os.getcwd(), paths, **named)
     others = setup.discovery.named_docs(os.getcwd(), paths, **named)
     issue = await setup.issue_docs.fetch(repo.path, args.issue, unread=_options(args).unread)
-    say(args, words("issue.read", url=issue.url, title=issue.title))
+    say(args, translator("issue.read", url=issue.url, title=issue.title))
     for key, applies in (
         ("issue.closed", not issue.is_open),
         ("issue.left_out", issue.left_out),
         ("issue.held", issue.held),
     ):
         if applies:
-            say(args, words(key, names=short_list(issue.left_out, words)), "yellow")
+            say(args, translator(key, names=short_list(issue.left_out, translator)), "yellow")
     docs = [DiscoveredPath(issue.path, DiscoverySource.ISSUE)]
     docs += [DiscoveredPath(path, DiscoverySource.ARGUMENT) for path in others]
     return Target(repo=repo, docs=tuple(docs))
@@ -115,7 +119,9 @@ def _folder_of(app: "App", args: Namespace, repo: str) -> str:
     return repo if args.branch is None else app.loop.branches.folder(repo, args.branch)
 
 
-async def _offer_sandbox(app: "App", args: Namespace, questions: Questions, repo: str) -> None:
+async def _offer_sandbox(
+    app: "App", args: Namespace, questions: RunSetupPrompts, repo: str
+) -> None:
     """Ask a person who has never chosen, where it would work. A script is never asked."""
     sandbox, flags = app.sandbox, (args.sandbox, args.no_sandbox, args.yes, args.dry_run, args.json)
     if any(flags) or not (os.isatty(0) and os.isatty(2)) or sandbox.config().enabled is not None:
@@ -127,14 +133,24 @@ async def _offer_sandbox(app: "App", args: Namespace, questions: Questions, repo
         try:
             sandbox.remember(enabled)
         except LinxError as error:
-            output.warning(words_of(args)("sandbox.not_remembered", error=error))
+            output.warning(translator_for(args)("sandbox.not_remembered", error=error))
 
 
 async def _plan_and_run(
-    app: "App", args: Namespace, questions: Questions, target: Target, engine: str, request: str
+    app: "App",
+    args: Namespace,
+    questions: RunSetupPrompts,
+    target: Target,
+    engine: str,
+    request: str,
 ) -> int:
     """Lead from the analysis through the sheet and its questions to the end of the run."""
-    setup, repo, options, words = app.loop.setup, target.repo.path, _options(args), words_of(args)
+    setup, repo, options, translator = (
+        app.loop.setup,
+        target.repo.path,
+        _options(args),
+        translator_for(args),
+    )
 
     async def show_plan(*, fresh: bool) -> Plan:
         if args.branch or not args.pr:
@@ -151,8 +167,10 @@ async def _plan_and_run(
             # The plan has named the branch, which every hint from here on has to name too.
             args.branch = plan.options.branch
             setup.engines.remember(engine, plan.repo)
-        parcel = None if args.on is None else await app.handovers.pack(plan, destination_of(args))
-        say(args, sheet(plan, target, host, rules, app.sandbox.config(), words, parcel))
+        parcel = (
+            None if args.on is None else await app.run_handoffs.pack(plan, destination_of(args))
+        )
+        say(args, sheet(plan, target, host, rules, app.sandbox.config(), translator, parcel))
         if args.json:
             output.event_line(to_json(PlanReady.of(plan, host, parcel)))
         return plan
@@ -160,17 +178,17 @@ async def _plan_and_run(
     plan = await show_plan(fresh=False)
     if args.dry_run:
         if plan.conflict:
-            say(args, words("note.conflict"), "yellow")
+            say(args, translator("note.conflict"), "yellow")
         return _declined(args, "dry_run")
     resolution = await questions.conflict() if plan.conflict else Resolution.KEEP
     if resolution is Resolution.REBUILD:
         backup = await app.loop.rebuild(plan.repo, plan.doc_paths)
-        say(args, words("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
+        say(args, translator("rebuilt", folder=backup.folder, command=command_of(args)), "yellow")
         plan = await show_plan(fresh=True)
     if resolution is Resolution.CANCEL or not await questions.start():
         return _declined(args, "cancelled")
     if args.on is not None:
-        return await run_there(app, args, plan)
+        return await run_on_cluster(app, args, plan)
     return await (_detach if args.detach else _run_plan)(app, args, plan)
 
 
@@ -179,14 +197,16 @@ async def _detach(app: "App", args: Namespace, plan: Plan) -> int:
     if launch.exit_code is not None:
         output.notice(launch.output.rstrip(), None)
         return launch.exit_code if launch.exit_code >= 0 else 1
-    words = words_of(args)
-    say(args, words("detach.started", pid=launch.pid, log=launch.log, command=command_of(args)))
+    translator = translator_for(args)
+    say(
+        args, translator("detach.started", pid=launch.pid, log=launch.log, command=command_of(args))
+    )
     if args.json:
         output.event_line(to_json(RunDetached(pid=launch.pid, log=launch.log)))
     return 0
 
 
-async def _run_order(app: "App", args: Namespace) -> int:
+async def _run_detached_request(app: "App", args: Namespace) -> int:
     """Run, as the background process, the plan that was confirmed in the one that started it."""
     try:
         order = from_json(json.loads(args.order), DetachedRunRequest)
@@ -217,7 +237,7 @@ async def _run_tasks(app: "App", args: Namespace, most: int | None) -> int:
     setup, repo = app.loop.setup, users_repo_of(app, args)
     folder = _folder_of(app, args, repo)
     named = engine_of(app, args) or setup.engines.confirmed(folder) or setup.engines.confirmed(repo)
-    engine = await Questions(setup, args).engine(named, repo)
+    engine = await RunSetupPrompts(setup, args).engine(named, repo)
     if engine is None:
         return _declined(args, "cancelled")
     _, paths = take_engine(args.paths, args.engine, setup.engines.names)
@@ -241,16 +261,16 @@ async def _follow_to_end(app: "App", args: Namespace, repo: str, run: Run[RunRes
     async with app.loop.detached.serve(repo, run, awake=args.detached):
         code = summarize(result := await follow(run, args), args)
     if args.branch and result.summary.done:
-        say(args, words_of(args)("branch.result", branch=args.branch))
+        say(args, translator_for(args)("branch.result", branch=args.branch))
     return code
 
 
 def _show_fallback(args: Namespace) -> None:
     """Show the sheet's line on the fallback, where that may be called before any sheet."""
     if args.fallback_engine:
-        words = words_of(args)
-        text = words("sheet.fallback", engine=args.fallback_engine)
-        output.notice(rows(words, ("fallback", text)), None)
+        translator = translator_for(args)
+        text = translator("sheet.fallback", engine=args.fallback_engine)
+        output.notice(rows(translator, ("fallback", text)), None)
 
 
 def _options(args: Namespace) -> RunOptions:
@@ -258,5 +278,5 @@ def _options(args: Namespace) -> RunOptions:
 
 
 def _declined(args: Namespace, key: str) -> int:
-    say(args, words_of(args)(key))
+    say(args, translator_for(args)(key))
     return 0

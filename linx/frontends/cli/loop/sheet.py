@@ -11,18 +11,18 @@ from linx.domain.delivery.spending import Engine
 from linx.domain.loop.discovery import DiscoveredPath, Target
 from linx.domain.loop.handover import Parcel
 from linx.domain.loop.plan import Analysis, Plan, SetAsideRun
-from linx.domain.loop.pull_request import MOST_CI_REPAIRS, PullRequestPlan
+from linx.domain.loop.pull_request import MAX_CI_REPAIRS, PullRequestPlan
 from linx.frontends.cli.loop.arguments import indented, rows
 from linx.presentation.parcel import parcel_lists
 from linx.presentation.wording import Translator, duration
 from linx.presentation.wording.sentences import (
     counts,
+    describe_obstacle,
     held_edit,
     payer,
     pull_request,
     short_list,
     task_name,
-    why_not,
     with_reason,
 )
 
@@ -37,7 +37,7 @@ def sheet(
     host: str,
     rules: ApprovalsConfig,
     sandbox: SandboxConfig,
-    words: Translator,
+    translator: Translator,
     parcel: Parcel | None = None,
 ) -> str:
     """Format the plan for confirmation. `rules` are the configured ones, beside the plan's own.
@@ -47,7 +47,7 @@ def sheet(
     if parcel:
         plan, rules = parcel.applied_to(plan), ApprovalsConfig()
     analysis, upcoming = plan.analysis, plan.backlog.upcoming(_UPCOMING)
-    fit = words(f"sheet.match.{analysis.compatibility}")
+    fit = translator(f"sheet.match.{analysis.compatibility}")
     reading = filter(None, (analysis.reading, *analysis.priorities, *analysis.cautions))
     stuck = [o for o in plan.backlog.obstacles() if not upcoming or o.hindrance not in _TEMPORARY]
     # With a pull request, a run that has finished is resumed too.
@@ -57,22 +57,22 @@ def sheet(
     progress = Analysis() if plan.issue_id and plan.backlog.summary.done else analysis
     parts = (
         rows(
-            words,
-            ("repo", _found(target.repo, words)),
-            ("docs", [_found(found, words) for found in target.docs]),
-            ("branch", _branch(plan, words)),
+            translator,
+            ("repo", _found(target.repo, translator)),
+            ("docs", [_found(found, translator) for found in target.docs]),
+            ("branch", _branch(plan, translator)),
             ("request", plan.request),
             ("reading", reading if plan.request else ""),
             ("host", host),
             ("engine", plan.engine),
             ("model", plan.model or ""),
-            ("payer", words("parcel.pays") if parcel else payer(plan.credential, words)),
-            ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, payers, words)),
-            ("fallback", _other_engine("sheet.fallback", plan.fallback, payers, words)),
-            ("source", words(f"sheet.source.{source}")),
+            ("payer", translator("parcel.pays") if parcel else payer(plan.credential, translator)),
+            ("reviewer", _other_engine("sheet.reviewer", plan.reviewer, payers, translator)),
+            ("fallback", _other_engine("sheet.fallback", plan.fallback, payers, translator)),
+            ("source", translator(f"sheet.source.{source}")),
         ),
         rows(
-            words,
+            translator,
             ("match", with_reason(fit, analysis.reason)),
             ("progress", progress.current_state),
             ("implemented", progress.implemented),
@@ -80,160 +80,165 @@ def sheet(
             ("constraints", plan.constraints),
         ),
         rows(
-            words,
-            ("tasks", counts(plan.backlog.summary, words)),
+            translator,
+            ("tasks", counts(plan.backlog.summary, translator)),
             ("first", task_name(upcoming[0]) if upcoming else ""),
             ("upcoming", [f"{task_name(t)} ({t.priority}, {t.risk})" for t in upcoming]),
-            ("obstacles", [why_not(obstacle, words) for obstacle in stuck]),
-            ("checks", plan.checks or words("none")),
+            ("obstacles", [describe_obstacle(obstacle, translator) for obstacle in stuck]),
+            ("checks", plan.checks or translator("none")),
         ),
-        rows(words, ("every_task", [_task(task, words) for task in plan.backlog])),
-        _gate(plan, words),
-        rows(words, ("pull_request", _pull_request(plan.pull_request, words))),
+        rows(translator, ("every_task", [_task(task, translator) for task in plan.backlog])),
+        _gate(plan, translator),
+        rows(translator, ("pull_request", _pull_request(plan.pull_request, translator))),
         rows(
-            words,
-            ("limits", [*_limits(plan, words), *(() if parcel else _jobs(plan, words))]),
-            ("boundary", _boundary(plan, rules, words, here=not parcel)),
-            ("sandbox", _their_sandbox(plan, words) if parcel else _sandbox(plan, sandbox, words)),
-            ("notes", _notes(plan, words, here=not parcel)),
+            translator,
+            ("limits", [*_limits(plan, translator), *(() if parcel else _jobs(plan, translator))]),
+            ("boundary", _boundary(plan, rules, translator, here=not parcel)),
+            (
+                "sandbox",
+                _their_sandbox(plan, translator) if parcel else _sandbox(plan, sandbox, translator),
+            ),
+            ("notes", _notes(plan, translator, here=not parcel)),
         ),
-        describe_parcel(parcel, words) if parcel else "",
+        describe_parcel(parcel, translator) if parcel else "",
     )
-    title = words("sheet.title", project=PurePath(plan.repo).name)
+    title = translator("sheet.title", project=PurePath(plan.repo).name)
     return "\n\n".join((title, *filter(None, parts))) + "\n"
 
 
-def _found(found: DiscoveredPath, words: Translator) -> str:
+def _found(found: DiscoveredPath, translator: Translator) -> str:
     """Format a discovered path with the reason that it was chosen."""
-    return words(
+    return translator(
         "sheet.found",
         path=found.path,
-        reason=words(f"reason.{found.source}"),
-        confidence=words(f"confidence.{found.confidence}"),
+        reason=translator(f"reason.{found.source}"),
+        confidence=translator(f"confidence.{found.confidence}"),
     )
 
 
 def _other_engine(
-    key: str, engine: Engine | None, payers: Mapping[str, str], words: Translator
+    key: str, engine: Engine | None, payers: Mapping[str, str], translator: Translator
 ) -> str:
     """Format the reviewer or the fallback, with who pays for it."""
     if engine is None:
         return ""
-    text = words(key, engine=engine)
+    text = translator(key, engine=engine)
     if engine.name not in payers:
         return text
-    return words("sheet.paid_by", text=text, payer=payer(payers[engine.name], words))
+    return translator("sheet.paid_by", text=text, payer=payer(payers[engine.name], translator))
 
 
-def _branch(plan: Plan, words: Translator) -> str:
+def _branch(plan: Plan, translator: Translator) -> str:
     """Format the branch and the commit that the run starts from. Without git there are none."""
     if not (plan.branch or plan.start_commit):
         return ""
-    branch = plan.branch or words("sheet.detached")
+    branch = plan.branch or translator("sheet.detached")
     if not plan.start_commit:
-        return words("sheet.unborn", branch=branch)
-    return words("sheet.branch", branch=branch, commit=plan.start_commit[:10])
+        return translator("sheet.unborn", branch=branch)
+    return translator("sheet.branch", branch=branch, commit=plan.start_commit[:10])
 
 
-def _task(task: Task, words: Translator) -> str:
+def _task(task: Task, translator: Translator) -> str:
     """Format a Task with all that it will be held to."""
     done = task.status is TaskStatus.DONE and not task.claimed
-    name = words("sheet.done", task=task_name(task)) if done else task_name(task)
+    name = translator("sheet.done", task=task_name(task)) if done else task_name(task)
     terms = rows(
-        words, ("done_when", task.review_criteria), ("checks", task.checks or words("none"))
+        translator,
+        ("done_when", task.review_criteria),
+        ("checks", task.checks or translator("none")),
     )
     return f"{' '.join(name.split())}\n{terms}"
 
 
-def _gate(plan: Plan, words: Translator) -> str:
+def _gate(plan: Plan, translator: Translator) -> str:
     """Format the gate: whose it is, when it runs, and its commands."""
     gate = plan.gate
     if not gate.commands:
-        return rows(words, ("the_gate", words("sheet.gate.none")))
-    whose = words("sheet.gate.proposed" if gate.proposed else "sheet.gate.yours")
-    about = words("sheet.gate", whose=whose, when=words(f"sheet.gate.at.{gate.at}"))
+        return rows(translator, ("the_gate", translator("sheet.gate.none")))
+    whose = translator("sheet.gate.proposed" if gate.proposed else "sheet.gate.yours")
+    about = translator("sheet.gate", whose=whose, when=translator(f"sheet.gate.at.{gate.at}"))
     commands = (f"  - {indented(command)}" for command in gate.commands)
-    return "\n".join((rows(words, ("the_gate", about)), *commands))
+    return "\n".join((rows(translator, ("the_gate", about)), *commands))
 
 
-def _pull_request(plan: PullRequestPlan | None, words: Translator) -> Iterator[str]:
+def _pull_request(plan: PullRequestPlan | None, translator: Translator) -> Iterator[str]:
     if plan is None:
         return
-    yield words("sheet.push", branch=plan.branch, remote=plan.remote, url=plan.url)
+    yield translator("sheet.push", branch=plan.branch, remote=plan.remote, url=plan.url)
     if plan.other_commits:
-        yield words("sheet.pull.other_commits", count=plan.other_commits)
+        yield translator("sheet.pull.other_commits", count=plan.other_commits)
     if plan.existing:
-        yield words("sheet.pull.existing", pull=pull_request(plan.existing, words))
+        yield translator("sheet.pull.existing", pull=pull_request(plan.existing, translator))
     else:
-        yield words("sheet.pull.new", base=plan.base)
+        yield translator("sheet.pull.new", base=plan.base)
     if plan.closes:
-        yield words("sheet.pull.closes", number=plan.closes)
-    yield words("sheet.pull.ci", count=MOST_CI_REPAIRS)
+        yield translator("sheet.pull.closes", number=plan.closes)
+    yield translator("sheet.pull.ci", count=MAX_CI_REPAIRS)
     for comment in plan.feedback.from_outsiders:
-        yield words("notice.outside_comment", detail=comment)
+        yield translator("notice.outside_comment", detail=comment)
     for comment in plan.feedback.approvals:
-        yield words("notice.approving_comment", detail=comment)
+        yield translator("notice.approving_comment", detail=comment)
 
 
-def _limits(plan: Plan, words: Translator) -> Iterator[str]:
+def _limits(plan: Plan, translator: Translator) -> Iterator[str]:
     policy, options = plan.policy, plan.options
     risk = max((task.risk for task in plan.to_prove), key=RISKS.index, default=RISKS[0])
-    yield words("sheet.risk", risk=risk)
-    yield words(
+    yield translator("sheet.risk", risk=risk)
+    yield translator(
         "sheet.retries",
         attempts=policy.max_attempts,
         strategies=policy.max_strategies,
         passes=policy.max_passes,
     )
-    yield words("sheet.stop")
+    yield translator("sheet.stop")
     if options.max_minutes:
-        yield words("sheet.minutes", minutes=options.max_minutes)
+        yield translator("sheet.minutes", minutes=options.max_minutes)
     if options.max_tokens:
-        yield words("sheet.tokens", tokens=options.max_tokens)
+        yield translator("sheet.tokens", tokens=options.max_tokens)
     if options.max_cost:
         key = "sheet.cost" if plan.spent < options.max_cost else "sheet.cost_spent"
-        yield words(key, most=dollars(options.max_cost), spent=dollars(plan.spent))
+        yield translator(key, most=dollars(options.max_cost), spent=dollars(plan.spent))
     if options.max_task_minutes:
-        yield words("sheet.task_minutes", minutes=options.max_task_minutes)
+        yield translator("sheet.task_minutes", minutes=options.max_task_minutes)
     if options.commit:
-        yield words("sheet.commit")
+        yield translator("sheet.commit")
     if options.branch:
-        yield words("sheet.own_branch", branch=options.branch)
+        yield translator("sheet.own_branch", branch=options.branch)
     if options.hooks:
-        yield words("sheet.hooks")
+        yield translator("sheet.hooks")
 
 
-def _jobs(plan: Plan, words: Translator) -> Iterator[str]:
+def _jobs(plan: Plan, translator: Translator) -> Iterator[str]:
     options = plan.options
     if plan.worktree_problem:
-        yield words("notice.worktree_unfit", detail=plan.worktree_problem)
+        yield translator("notice.worktree_unfit", detail=plan.worktree_problem)
     elif options.jobs > 1 or _in_worktrees(plan):
         if options.jobs > 1:
-            yield words("sheet.jobs", jobs=options.jobs)
+            yield translator("sheet.jobs", jobs=options.jobs)
         if plan.worktree.command:
-            yield words("sheet.worktree", command=plan.worktree.command)
+            yield translator("sheet.worktree", command=plan.worktree.command)
         if plan.worktree.copy:
-            yield words("sheet.copy", globs=", ".join(plan.worktree.copy))
+            yield translator("sheet.copy", globs=", ".join(plan.worktree.copy))
 
 
 def _boundary(
-    plan: Plan, configured: ApprovalsConfig, words: Translator, *, here: bool
+    plan: Plan, configured: ApprovalsConfig, translator: Translator, *, here: bool
 ) -> Iterator[str]:
     """Yield the lines that say what workers may do without asking."""
-    yield words("sheet.free")
-    yield words("sheet.asks.confined" if plan.options.sandbox else "sheet.asks")
+    yield translator("sheet.free")
+    yield translator("sheet.asks.confined" if plan.options.sandbox else "sheet.asks")
     for key, rules in (
         ("sheet.allow", configured.allow + plan.options.allow),
         ("sheet.deny", configured.deny + plan.options.deny),
     ):
         if rules:
-            yield words(key, rules=", ".join(rules))
+            yield translator(key, rules=", ".join(rules))
     if plan.remote_answer_timeout and here:
-        yield words("sheet.remote", wait=duration(plan.remote_answer_timeout))
+        yield translator("sheet.remote", wait=duration(plan.remote_answer_timeout))
         if _in_worktrees(plan):
-            yield words("sheet.remote.parked")
+            yield translator("sheet.remote.parked")
         elif len(plan.to_prove) > 1:
-            yield words("sheet.remote.in_place")
+            yield translator("sheet.remote.in_place")
 
 
 def _in_worktrees(plan: Plan) -> bool:
@@ -248,37 +253,39 @@ def _in_copies(plan: Plan) -> bool:
     return bool(plan.options.sandbox) and plan.protected
 
 
-def _sandbox(plan: Plan, config: SandboxConfig, words: Translator) -> str | list[str]:
+def _sandbox(plan: Plan, config: SandboxConfig, translator: Translator) -> str | list[str]:
     """Return what is confined, and what the user has listed."""
     if not plan.options.sandbox:
-        return words("sheet.sandbox.off")
+        return translator("sheet.sandbox.off")
     return [
-        words("sheet.sandbox.copy" if _in_copies(plan) else "sheet.sandbox.in_place"),
-        words("sheet.sandbox.hidden"),
-        words("sheet.sandbox.listed", listed=config.listed or words("none")),
+        translator("sheet.sandbox.copy" if _in_copies(plan) else "sheet.sandbox.in_place"),
+        translator("sheet.sandbox.hidden"),
+        translator("sheet.sandbox.listed", listed=config.listed or translator("none")),
     ]
 
 
-def _their_sandbox(plan: Plan, words: Translator) -> str:
-    return words("sheet.sandbox.demanded" if plan.options.sandbox else "sheet.sandbox.workers")
+def _their_sandbox(plan: Plan, translator: Translator) -> str:
+    return translator("sheet.sandbox.demanded" if plan.options.sandbox else "sheet.sandbox.workers")
 
 
-def describe_parcel(parcel: Parcel, words: Translator) -> str:
+def describe_parcel(parcel: Parcel, translator: Translator) -> str:
     """Format where a run goes, what goes with it, and what stays on this machine."""
-    return rows(words, *parcel_lists(parcel, words).items())
+    return rows(translator, *parcel_lists(parcel, translator).items())
 
 
-def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
+def _notes(plan: Plan, translator: Translator, *, here: bool) -> Iterator[str]:
     if plan.project:
-        yield words("note.uncommitted_left_out")
+        yield translator("note.uncommitted_left_out")
         if plan.commits_left_out:
-            yield words("note.commits_left_out", branch=plan.branch, number=plan.commits_left_out)
+            yield translator(
+                "note.commits_left_out", branch=plan.branch, number=plan.commits_left_out
+            )
     elif not here:
-        yield words("note.pull")
+        yield translator("note.pull")
     elif not _in_copies(plan):
-        yield words("note.ignored_files" if plan.protected else "note.no_git")
+        yield translator("note.ignored_files" if plan.protected else "note.no_git")
         if plan.protected and not _in_worktrees(plan):
-            yield words("note.in_place")
+            yield translator("note.in_place")
     for key, names in (
         ("note.ignored", plan.ignored_settings),
         ("note.untested", plan.untested),
@@ -288,25 +295,25 @@ def _notes(plan: Plan, words: Translator, *, here: bool) -> Iterator[str]:
         ("note.repeated", plan.repeated),
     ):
         if names:
-            yield words(key, names=short_list(names, words))
+            yield translator(key, names=short_list(names, translator))
     if plan.reviewer and plan.reviewer == plan.fallback:
-        yield words("note.judges_itself", engine=plan.reviewer)
+        yield translator("note.judges_itself", engine=plan.reviewer)
     for edit in plan.weakened:
-        yield words("note.weakened", edit=held_edit(edit, words))
+        yield translator("note.weakened", edit=held_edit(edit, translator))
     for key, commands in (("gate_removed", plan.gate_removed), ("gate_held", plan.gate_held)):
         for command in commands:
-            yield words(f"note.{key}", command=command)
+            yield translator(f"note.{key}", command=command)
     if plan.docs_edited:
-        yield words("note.docs_edited")
+        yield translator("note.docs_edited")
     for run in plan.set_aside:
-        yield _set_aside(run, words)
+        yield _set_aside(run, translator)
 
 
-def _set_aside(run: SetAsideRun, words: Translator) -> str:
+def _set_aside(run: SetAsideRun, translator: Translator) -> str:
     place = ", ".join(run.docs)
     if run.branch:
-        place = words("sheet.on_branch", docs=place, branch=run.branch)
-    left = short_list(run.unfinished, words) or words("none")
-    note = words("note.set_aside", place=place, names=left)
-    half_done = words("note.half_done", names=short_list(run.half_done, words))
+        place = translator("sheet.on_branch", docs=place, branch=run.branch)
+    left = short_list(run.unfinished, translator) or translator("none")
+    note = translator("note.set_aside", place=place, names=left)
+    half_done = translator("note.half_done", names=short_list(run.half_done, translator))
     return f"{note} {half_done}" if run.half_done else note

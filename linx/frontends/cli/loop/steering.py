@@ -14,7 +14,7 @@ from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.steering import Instruction, TaskAction, UnknownTask
 from linx.domain.errors import BadInput
 from linx.frontends.cli import output
-from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, words_of
+from linx.frontends.cli.loop.arguments import command_of, repo_of, rows, translator_for
 from linx.presentation.wording.sentences import describe_receipt, short_list
 from linx.protocols.codec import to_json
 
@@ -61,7 +61,7 @@ async def instruct(app: "App", args: Namespace) -> int:
     if args.json:
         output.document(to_json(receipt))
     else:
-        output.line("\n".join(describe_receipt(receipt, words_of(args), command_of(args))))
+        output.line("\n".join(describe_receipt(receipt, translator_for(args), command_of(args))))
     return 0
 
 
@@ -76,10 +76,10 @@ async def undo(app: "App", args: Namespace) -> int:
         fields = to_json(receipt)
         output.document(fields.pop("reversal") | fields)
         return 0
-    words, command = words_of(args), command_of(args)
-    done, *outlook = describe_receipt(receipt, words, command)
+    translator, command = translator_for(args), command_of(args)
+    done, *outlook = describe_receipt(receipt, translator, command)
     if not receipt.during_run:
-        done = words("undo.done", task=f"[{receipt.task_id}] {receipt.title}", command=command)
+        done = translator("undo.done", task=f"[{receipt.task_id}] {receipt.title}", command=command)
     _print_reversal(done, receipt.reversal, args)
     output.line("\n".join(outlook))
     return 0
@@ -95,7 +95,7 @@ async def redo(app: "App", args: Namespace) -> int:
         output.document(to_json(reversal))
     else:
         task = f"[{reversal.task_id}] {reversal.title}"
-        done = words_of(args)("redo.done", task=task, command=command_of(args))
+        done = translator_for(args)("redo.done", task=task, command=command_of(args))
         _print_reversal(done, reversal, args)
     return 0
 
@@ -128,7 +128,7 @@ async def _run_request(app: "App", args: Namespace, *, explain: bool) -> int:
 
     if explain:
         facts = {"word": args.paths[1], "words": " ".join(args.paths)}
-        output.notice(words_of(args)("request.not_a_task", **facts))
+        output.notice(translator_for(args)("request.not_a_task", **facts))
     args.meant = None
     return await analyze(app, args)
 
@@ -138,10 +138,12 @@ def _is_path(word: str) -> bool:
 
 
 def _print_reversal(headline: str, reversal: Reversal, args: Namespace) -> None:
-    words = words_of(args)
+    translator = translator_for(args)
     output.line(headline)
-    output.line(rows(words, ("files", short_list(reversal.paths, words) or words("none"))))
+    output.line(
+        rows(translator, ("files", short_list(reversal.paths, translator) or translator("none")))
+    )
     if reversal.new_commit:
-        output.line(words("undo.on_branch", commit=reversal.new_commit[:10]))
+        output.line(translator("undo.on_branch", commit=reversal.new_commit[:10]))
     elif reversal.undone and reversal.commit:
-        output.line(words("undo.commit", commit=reversal.commit[:10]))
+        output.line(translator("undo.commit", commit=reversal.commit[:10]))

@@ -5,7 +5,7 @@ import json
 from tests.support.scripted_model.request import fault
 
 _REASONING_FIELDS = ("reasoning", "reasoning_effort", "thinking")
-_LARGEST_REPLY = 65_536
+_MAX_REPLY = 65_536
 
 
 def access_faults(request):
@@ -57,7 +57,7 @@ def trait_faults(request):
         yield fault("not_alternating")
     if provider.max_output and asked and asked > provider.max_output:
         yield fault("output_limit", asked=asked, limit=provider.max_output)
-    largest = asked or provider.max_output or _LARGEST_REPLY
+    largest = asked or provider.max_output or _MAX_REPLY
     if provider.affordable is not None and largest > provider.affordable:
         yield fault("unaffordable", asked=largest, limit=provider.affordable)
     reserved = prompt.tokens + (asked or 0)

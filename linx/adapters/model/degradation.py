@@ -26,7 +26,7 @@ _RAISE_CONTEXT = (
 )
 
 
-class SilentLosses:
+class DegradationWarner:
     """Asks once for each model, when the server has loaded it, and gives each warning once."""
 
     def __init__(self, endpoint: Endpoint, server: FailureWording) -> None:

@@ -1,6 +1,6 @@
 """What the model is told of its surroundings, and how it is told of a change.
 
-A Thread's first Guide is in the system text, and stays there so that the provider's cache holds.
+A Thread's first sections are in the system text, and stay so that the provider's cache holds.
 A section that changes later is told in a message, and the others are not repeated.
 """
 
@@ -8,20 +8,20 @@ from typing import Self
 
 import attrs
 
-# Between the sections of a stored Guide. A file's own is taken out.
+# Between stored sections. A file's own is taken out.
 _SEPARATOR = "\x1e"
 
 
 @attrs.frozen
-class Guide:
-    """The sections, in their stored order. A Guide of 0.1.0 has only the first."""
+class PromptSections:
+    """The sections, in their stored order. Version 0.1.0 stored only the first."""
 
     # The text of AGENTS.md.
     instructions: str = ""
     skills: str = ""
     date: str = ""
     # The system and the git state, as they were when the Thread began.
-    setting: str = ""
+    system_info: str = ""
 
     @classmethod
     def from_stored(cls, text: str) -> Self:
@@ -33,15 +33,15 @@ class Guide:
 
     def system_text(self) -> str:
         follow = self.instructions and f"Follow the workspace's AGENTS.md:\n{self.instructions}"
-        return "\n\n".join(filter(None, [self.date, self.setting, self.skills, follow]))
+        return "\n\n".join(filter(None, [self.date, self.system_info, self.skills, follow]))
 
     def changes_since(self, before: Self) -> str:
-        """Return the message that tells a model who knows `before` of this Guide."""
+        """Return the message that tells a model who knows `before` of these sections."""
         changes = []
         if self.date != before.date:
             changes.append(self.date)
-        if self.setting != before.setting:
-            changes.append(self.setting)
+        if self.system_info != before.system_info:
+            changes.append(self.system_info)
         if self.skills != before.skills:
             changes.append(f"The skills have changed. {self.skills or 'There are none now.'}")
         if self.instructions != before.instructions:
