@@ -1,11 +1,16 @@
 """Wrappers that mask known secrets in all that is written to the store and the journals.
 
 The wiring hands services only the wrapped ones, so no writer has to remember to mask. The other
-sinks have one entrance each, and mask there: the log after it has rendered a traceback, a run's
-log (`detached/run_store.py`) and its live events (`Run.subscribe`), a Session's queue
-(`system/queues.py`) and its events (`EventStream`), Symphony's copies (`system/symphony_files.py`),
-a repo's `.helloloop/` (`helloloop/repo_files.py`), a cluster's remote (`write_commit` in
-`services/cluster/link.py`), and notices and unsent text (`wiring/core.py`).
+sinks mask at their own entrance:
+
+- the log, after it has rendered a traceback;
+- a run's log (`detached/run_store.py`) and its live events (`Run.subscribe`);
+- a Session's queue (`system/queues.py`) and its events (`EventStream`);
+- Symphony's copies (`system/symphony_files.py`) and `.helloloop/` (`helloloop/repo_files.py`);
+- a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
+- a cluster's server and remote (`services/cluster/link.py`);
+- notices and unsent text (`wiring/core.py`);
+- errors in a front-end: `cli/output.py`, `ConversationView.show_error` and `web/site.py`.
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.

@@ -104,7 +104,7 @@ class Dispatch:
     # The user's text for the Task that earlier workers have heard, and that none has.
     heard: tuple[str, ...] = ()
     waiting: tuple[str, ...] = ()
-    # By command, what a person has decided about the run's checks.
+    # By a command's digest, what a person has decided about the run's checks.
     decided: Mapping[str, Decision] = attrs.field(factory=dict)
 
 

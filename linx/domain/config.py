@@ -183,7 +183,7 @@ class Homes:
     linx: Path
 
 
-# The built-in agent reads skills from these two as well, and must not load the backends for that.
+# The backends use these. So do the plugin and the built-in agent's skills, which load no backend.
 
 
 def claude_home(env: Mapping[str, str], user_home: str = "~") -> str:
@@ -194,3 +194,8 @@ def claude_home(env: Mapping[str, str], user_home: str = "~") -> str:
 def codex_home(env: Mapping[str, str], user_home: str = "~") -> str:
     """Return the folder of the user's settings for Codex."""
     return env.get("CODEX_HOME") or f"{user_home}/.codex"
+
+
+def gemini_home(env: Mapping[str, str], user_home: str = "~") -> str:
+    """Return the folder of the user's settings for Gemini."""
+    return f"{env.get('GEMINI_CLI_HOME') or user_home}/.gemini"

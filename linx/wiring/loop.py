@@ -214,7 +214,7 @@ class LoopWiring:
     def _setup(self) -> LoopSetup:
         core, homes, loop_folders = self._core, self._core.homes, self._folders
         folders = LocalFolders(homes.user)
-        hosts = LocalHostPlugins(homes.user, __version__, core.clock)
+        hosts = LocalHostPlugins(homes.user, core.env, __version__, core.clock)
         backups = FolderBackups(
             homes.linx / "loop" / "backups", (homes.solid, homes.linx), core.clock
         )

@@ -123,7 +123,7 @@ class SessionWiring:
         from linx.services.approval.judge import Judge
 
         model = record.model if record.backend == BUILT_IN else None
-        return Judge(self._core.models, model=model, sleep=self._core.clock.sleep)
+        return Judge(self._core.models, model=model)
 
     @cached_property
     def sessions(self) -> "Sessions":

@@ -27,7 +27,20 @@ def home(tmp_path):
 
 @pytest.fixture
 def plugins(home):
-    return LocalHostPlugins(home, "1.2.3", SystemClock())
+    return LocalHostPlugins(home, {}, "1.2.3", SystemClock())
+
+
+def test_the_plugin_goes_where_a_variable_has_moved_a_hosts_settings(home):
+    names = ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME")
+    moved = LocalHostPlugins(home, {name: str(home / name) for name in names}, "1", SystemClock())
+
+    moved.install(dict.fromkeys(("codex", "claude", "gemini")))
+
+    assert "helloloop" in (home / "CODEX_HOME/config.toml").read_text()
+    assert "helloloop" in (home / ".agents/plugins/marketplace.json").read_text()
+    assert "helloloop" in (home / "CLAUDE_CONFIG_DIR/settings.json").read_text()
+    assert (home / "GEMINI_CLI_HOME/.gemini/extensions/helloloop").is_dir()
+    assert not any((home / name).exists() for name in (".codex", ".claude", ".gemini"))
 
 
 def read(path):

@@ -40,7 +40,7 @@ async def rewrite(request, file, tmp_path):
             case "json":
                 update_object(file, {"new": 1})
             case "plugin":
-                LocalHostPlugins(root, "1", SystemClock()).install({"claude": None})
+                LocalHostPlugins(root, {}, "1", SystemClock()).install({"claude": None})
             case "landing":
                 await tree.land(await tree.snapshot(), after)
         assert file.read_text() != OLD

@@ -10,6 +10,7 @@ from linx.domain.delivery.result import Ending
 from linx.domain.delivery.run_view import RunView
 from linx.domain.delivery.steering import Instruction, TaskAction
 from linx.domain.thread import Message
+from linx.services.delivery.agent_runner import decision_key
 from tests.support import github
 from tests.support.cli import KEY
 from tests.support.cluster import until
@@ -78,7 +79,7 @@ async def test_a_drained_lead_leaves_the_run_to_another_which_repeats_nothing(fa
     assert project.calls("task") == ["a", "b"]
     assert [each.spent for each in far.deliveries.values()] == [1, 1]
     assert len(far.seen("turn.ended")) == 5
-    authors = git(project.repo, "log", "--format=%an", far.copy.last.tip)
+    authors = git(project.repo, "log", "--format=%an", far.chain_state.last.tip)
     assert authors.split() == ["two", "one", "Owner"]
 
 
@@ -161,7 +162,7 @@ async def test_a_check_is_asked_about_once_but_a_workers_own_deny_rule_binds(far
     assert "b" not in result.accepted
     assert len(far.seen("approval.required")) == 1
     assert check in [refusal.message for refusal in result.refusals]
-    assert far.copy.last.decided[check].allows
+    assert far.chain_state.last.decided[decision_key(check)].allows
 
 
 @pytest.mark.long
@@ -183,7 +184,7 @@ async def test_set_ups_and_refs_do_not_grow_with_the_tasks(far):
     assert len(repos) == 2
     assert len([ref for ref in refs if "refs/linx-runs/" in ref]) <= 3
     assert [ref for ref in refs if "--result-" in ref] == []
-    assert len([ref for ref in far.copy.checkpoints if "--result-" in ref]) >= 2
+    assert len([ref for ref in far.chain_state.checkpoints if "--result-" in ref]) >= 2
 
 
 async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_path):
@@ -196,7 +197,7 @@ async def test_a_steer_reaches_the_worker_and_a_stop_keeps_its_work(far, tmp_pat
     async with far.working("one"):
         await until((tmp_path / "a").exists)
         id = await far.send(CommandKind.INSTRUCT, instruction=steer)
-        reply = await far.until(lambda far: far.copy.replies.get(id))
+        reply = await far.until(lambda far: far.chain_state.replies.get(id))
         (tmp_path / "go").touch()
         await far.until(lambda far: any("Wrote b" in e.text for e in far.seen("assistant.delta")))
         await far.send(CommandKind.STOP)
@@ -224,13 +225,13 @@ async def test_a_task_is_skipped_at_work_and_another_is_undone(far, tmp_path):
         for action, id in ((TaskAction.SKIP, "b"), (TaskAction.UNDO, "a")):
             instruction = Instruction(action=action, task_id=id)
             sent = await far.send(CommandKind.INSTRUCT, instruction=instruction)
-        await far.until(lambda far: sent in far.copy.replies)
+        await far.until(lambda far: sent in far.chain_state.replies)
         (tmp_path / "go").touch()
         result = await far.result()
 
     assert (result.ending, sorted(result.accepted)) == (Ending.BLOCKED, ["a", "c"])
     assert (far.file("a.txt"), far.file("c-half.txt")) == ("again", "half")
-    shelf = far.copy.checkpoints[far.deliveries["b"].shelf]
+    shelf = far.chain_state.checkpoints[far.deliveries["b"].shelf]
     assert git(project.repo, "show", f"{shelf}:b-half.txt") == "half"
 
 
@@ -251,9 +252,9 @@ async def test_a_request_gets_one_decision_and_a_workers_own_deny_rule_binds(far
         result = await far.result()
 
     assert request.origin.run_id == far.id
-    assert [far.copy.replies[id].standing.status for id in ids] == ["approved", "approved"]
+    assert [far.chain_state.replies[id].standing.status for id in ids] == ["approved", "approved"]
     assert [refusal.message for refusal in result.refusals] == ["touch denied.txt"]
-    names = git(project.repo, "ls-tree", "--name-only", far.copy.last.files).split()
+    names = git(project.repo, "ls-tree", "--name-only", far.chain_state.last.files).split()
     assert names == ["a.txt", "asked.txt", "docs"]
 
 
@@ -279,7 +280,7 @@ async def test_a_worker_takes_no_job_for_an_engine_that_it_lacks(far):
         problem = await until(lambda: far.cluster.jobs.jobs[far.id].problem)
 
     assert problem.endswith("does not have fake.")
-    assert (await far.read()).copy.last.lead == ""
+    assert (await far.read()).chain_state.last.lead == ""
 
 
 async def test_a_usage_limit_is_waited_out_and_a_workers_key_stays_with_it(far):
@@ -315,7 +316,9 @@ async def test_a_run_on_a_branch_gets_its_commits_and_what_the_closing_analysis_
         result = await far.result()
 
     assert (result.ending, result.attention) == (Ending.FINISHED, ())
-    added = git(project.repo, "log", "--format=", "--name-only", f"main..{far.copy.last.tip}")
+    added = git(
+        project.repo, "log", "--format=", "--name-only", f"main..{far.chain_state.last.tip}"
+    )
     assert added.split() == ["late.txt", "a.txt"]
 
 

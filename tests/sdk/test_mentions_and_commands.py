@@ -90,13 +90,14 @@ async def test_an_address_a_handle_a_package_or_a_decorator_is_no_mention(typist
 
 async def test_each_named_file_that_cannot_go_along_is_said(typist, cli, home):
     write(cli.cwd, {".env": "K", "private/a": "P", "big": "x" * 100_001, "bin": b"\0", "a": "1"})
-    write(home, {".config/tool/login": "L", "notes": "N"})
+    write(home, {".config/tool/login": "L", ".gitconfig": "", "notes": "N"})
     write(cli.home, {"note.txt": "N"})
     (cli.cwd / "link").symlink_to(home / "notes")
     os.mkfifo(cli.cwd / "pipe.txt")
     reasons = {
         ".env": "secret",
         "~/.config/tool/login": "secret",
+        "~/.gitconfig": "secret",
         f"{cli.home}/note.txt": "secret",
         "private/a": "rule denies",
         "link": "links out",

@@ -177,14 +177,16 @@ async def test_the_lead_is_killed_at_any_moment(night):
 
     accepted_early, gone = Counter(), {""}
     for kill in range(8):
-        await night.until(lambda far: far.copy.ended or far.copy.last.lead not in gone)
+        await night.until(
+            lambda far: far.chain_state.ended or far.chain_state.last.lead not in gone
+        )
         if kill == 2:
             await night.until(lambda far: any(each.accepted for each in far.deliveries.values()))
         await asyncio.sleep(chance.uniform(0, 3))
-        if (await night.read()).copy.ended:
+        if (await night.read()).chain_state.ended:
             break
-        next(w for w in workers if night.copy.last.lead.endswith(f":{w.pid}")).kill()
-        gone.add(night.copy.last.lead)
+        next(w for w in workers if night.chain_state.last.lead.endswith(f":{w.pid}")).kill()
+        gone.add(night.chain_state.last.lead)
         calls = Counter(night.project.calls("task"))
         done = {id: calls[id] for id, each in night.deliveries.items() if each.accepted}
         accepted_early = Counter(done | accepted_early)

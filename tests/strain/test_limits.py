@@ -50,7 +50,7 @@ def test_the_page_and_the_code_have_the_same_figures():
 
 
 def test_each_limit_is_stated():
-    named = re.compile(r"^([A-Z]\w*_LIMIT|(?:MAX|MOST)_\w+) = \d", re.M)
+    named = re.compile(r"^([A-Z]\w*_LIMIT|MAX_\w+) = \d", re.M)
     limits = {
         ".".join([*file.relative_to(ROOT / "linx").with_suffix("").parts, name])
         for file in (ROOT / "linx").rglob("*.py")

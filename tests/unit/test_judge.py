@@ -7,7 +7,7 @@ from linx.domain.approval import Choice, FormField, Question, Verdict
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
 from linx.domain.thread import Author, Message, Role
 from linx.services.approval.judge import Judge
-from tests.support.deciding import HeldClock, Replies, verdict
+from tests.support.deciding import Replies, verdict
 from tests.support.inspecting import Workspace, request
 from tests.support.sdk import app_of
 
@@ -37,21 +37,14 @@ def model():
 
 
 @pytest.fixture
-def clock():
-    clock = HeldClock()
-    clock.released.set()
-    return clock
-
-
-@pytest.fixture
 async def models(model):
     async with linx.open(runtime=model) as client:
         yield app_of(client).models
 
 
 @pytest.fixture
-def judge(models, clock):
-    return Judge(models, sleep=clock.sleep)
+def judge(models):
+    return Judge(models)
 
 
 @pytest.fixture
@@ -207,27 +200,17 @@ async def test_an_unusable_input_is_asked_for_once_more(judge, model, unusable):
         await judge.next_input(GOAL)
 
 
-async def test_a_recoverable_failure_is_retried_three_times(judge, model, clock):
-    silent = AgentFailure("It gave no answer.", FailureClass.STALL)
-    model.replies = [silent, silent, silent, GO_ON, silent, silent, silent, silent]
-
-    assert (await judge.next_input(GOAL)).text
-    assert clock.slept == [0.5, 1.5, 3]
-    with pytest.raises(AgentFailure, match="no answer"):
-        await judge.next_input(GOAL)
-
-
-@pytest.mark.parametrize("failure", [BUSY, AWAY])
-async def test_what_the_runtime_has_retried_is_not_retried_again(judge, model, failure):
+@pytest.mark.parametrize("failure", [BUSY, AWAY, AgentFailure("Silent.", FailureClass.STALL)])
+async def test_only_the_runtime_retries_a_failure(judge, model, failure):
     model.replies = [failure, GO_ON]
 
     with pytest.raises(AgentFailure, match=str(failure)):
         await judge.next_input(GOAL)
 
 
-async def test_a_refused_key_is_not_retried(judge, model, clock):
+async def test_a_refused_key_is_not_retried(judge, model):
     model.replies = [AgentFailure("The key was refused.", FailureClass.AUTH)]
 
     with pytest.raises(AgentFailure, match="refused"):
         await judge.next_input(GOAL)
-    assert clock.slept == []
+    assert len(model.requests) == 1

@@ -22,7 +22,7 @@ from linx.adapters.system.files import private_folder, write_atomically
 from linx.domain.delivery.tree import ChangeKind, FileChange, Merge, Snapshot, TreeError
 
 ABSENT, LINK, EXECUTABLE, SUBMODULE = "000000", "120000", "100755", "160000"
-MAX_TEXT = 2**20
+MAX_TEXT_BYTES = 2**20
 RAW_ATTRIBUTES = "* -text -filter -ident !working-tree-encoding !diff !conflict-marker-size\n"
 _INHERITED = r"^core\.(filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
 _SIDES = ("linx/present", "linx/incoming")
@@ -124,7 +124,7 @@ class Objects:
             return None
         options = ("--batch-check", "--follow-symlinks")
         match self.git.line("cat-file", *options, stdin=name + b"\n", ok=(128,)).split():
-            case [blob, "blob", size] if size.isdigit() and int(size) <= MAX_TEXT:
+            case [blob, "blob", size] if size.isdigit() and int(size) <= MAX_TEXT_BYTES:
                 return self.git.run("cat-file", "blob", blob).decode(errors="replace")
         return None
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from linx.adapters.git import branches
 from linx.adapters.git.git import RepoPaths, find_repository, in_thread, locked
 from linx.adapters.git.index import SETTLED_NS
-from linx.adapters.git.objects import MAX_TEXT
+from linx.adapters.git.objects import MAX_TEXT_BYTES
 from linx.adapters.git.repository import GitRepository
 from linx.adapters.system.files import key_of, private_folder
 from linx.adapters.system.untrusted import lies_in
@@ -69,7 +69,11 @@ class PlainFolder:
     async def read(self, snapshot: Snapshot, path: str) -> str | None:
         file = Path(self.path, path)
         with contextlib.suppress(OSError, ValueError):
-            if lies_in(file, self.path) and file.is_file() and file.stat().st_size <= MAX_TEXT:
+            if (
+                lies_in(file, self.path)
+                and file.is_file()
+                and file.stat().st_size <= MAX_TEXT_BYTES
+            ):
                 return file.read_bytes().decode(errors="replace")
         return None
 

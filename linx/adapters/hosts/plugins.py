@@ -17,6 +17,7 @@ from linx._util.timestamps import timestamp
 from linx.adapters.hosts.entries import Entry, JsonEntry, TomlSwitch
 from linx.adapters.system.config import read_object
 from linx.adapters.system.files import decode, read_bytes, read_text, write_atomically, writing
+from linx.domain.config import claude_home, codex_home, gemini_home
 from linx.domain.errors import BadInput, LinxError
 from linx.ports.clock import Clock
 from linx.ports.hosts import HostChange
@@ -39,6 +40,8 @@ class Plugin:
     skill: str
     version: str
     now: str
+    # The folder in which Codex looks for `.agents/`.
+    root: Path
 
     @property
     def manifest(self) -> dict[str, object]:
@@ -74,8 +77,7 @@ class HostLayout:
 
 
 def _codex(home: Path, plugin: Plugin) -> HostLayout:
-    root = home.parent if home.name == ".codex" else home
-    listing = root / ".agents/plugins/marketplace.json"
+    listing = plugin.root / ".agents/plugins/marketplace.json"
     market = str(read_object(listing).get("name", "local-plugins"))
     if not re.fullmatch(r"[\w-]+", market):
         raise BadInput(f"The name in {listing} must be letters, digits and dashes. Correct it.")
@@ -91,7 +93,10 @@ def _codex(home: Path, plugin: Plugin) -> HostLayout:
         "category": "Coding",
     }
     return HostLayout(
-        folders={root / "plugins" / NAME: files, home / "plugins/cache" / market / NAME: cached},
+        folders={
+            plugin.root / "plugins" / NAME: files,
+            home / "plugins/cache" / market / NAME: cached,
+        },
         entries=(
             JsonEntry(
                 file=listing,
@@ -167,6 +172,7 @@ def _json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
 
 
+_HOMES = {"codex": codex_home, "claude": claude_home, "gemini": gemini_home}
 LAYOUTS: Mapping[str, Callable[[Path, Plugin], HostLayout]] = {
     "codex": _codex,
     "claude": _claude,
@@ -175,8 +181,8 @@ LAYOUTS: Mapping[str, Callable[[Path, Plugin], HostLayout]] = {
 
 
 class LocalHostPlugins:
-    def __init__(self, user_home: Path, version: str, clock: Clock) -> None:
-        self._user_home = user_home
+    def __init__(self, user_home: Path, env: Mapping[str, str], version: str, clock: Clock) -> None:
+        self._user_home, self._env = user_home, env
         self._version = version
         self._clock = clock
 
@@ -224,13 +230,16 @@ class LocalHostPlugins:
         if host not in LAYOUTS:
             raise BadInput(f"There is no host {host}. Use one of {', '.join(LAYOUTS)}.")
         skill = read_text(Path(__file__).with_name("skill.md")).replace("@HOST@", host)
+        usual = _HOMES[host](self._env, str(self._user_home))
+        folder = Path(os.path.abspath(os.path.expanduser(home or usual)))
+        beside = folder.parent if folder.name == ".codex" else folder
         plugin = Plugin(
+            root=beside if home else self._user_home,
             skill=skill.replace("@COMMAND@", shlex.quote(self.command())),
             version=self._version,
             now=timestamp(self._clock.now()),
         )
-        folder = os.path.abspath(os.path.expanduser(home or self._user_home / f".{host}"))
-        return LAYOUTS[host](Path(folder), plugin)
+        return LAYOUTS[host](folder, plugin)
 
 
 class _HostFile:

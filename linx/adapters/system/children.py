@@ -277,7 +277,8 @@ class ProcessTree:
     def _signal(self, number: signal.Signals) -> bool:
         self._search()
         reached = False
-        for member in filter(_alive, self._members):
+        # Oldest first: a shell that outlived its child would say so, or start its next command.
+        for member in sorted(filter(_alive, self._members), key=lambda p: (p.create_time(), p.pid)):
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 # bubblewrap would kill all inside at once. It ends by itself when they have.
                 if number is signal.SIGKILL or member.name() != "bwrap":

@@ -70,7 +70,7 @@ class PullRequestStatus:
     checks: tuple[str, ...] = ()
     # Whether `state` comes from a record, and may have changed on the forge since.
     recalled: bool = False
-    # The commit that `ci` is about.
+    # Its last commit, which `ci` is about.
     commit: str = ""
 
     def from_record(self) -> "PullRequestStatus":

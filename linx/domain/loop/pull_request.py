@@ -139,7 +139,7 @@ def status_of(pull: PullRequest) -> PullRequestStatus:
     state = "draft" if pull.draft and pull.state is PullState.OPEN else pull.state.value
     # It becomes a link on a page and in a notification.
     url = pull.url if re.fullmatch(r"https?://[!-~]+", pull.url) else ""
-    return PullRequestStatus(number=pull.number, url=url, state=state)
+    return PullRequestStatus(number=pull.number, url=url, state=state, commit=pull.head_commit)
 
 
 # The branch.

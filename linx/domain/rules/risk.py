@@ -61,10 +61,10 @@ def may_hold_secret(
     """
     if any(real.is_relative_to(home) and not within.is_relative_to(home) for home in homes):
         return True
-    if real.is_relative_to(user_home) and _is_hidden_at_home(f"~/{real.relative_to(user_home)}"):
-        is_own = real.is_relative_to(within) and not user_home.is_relative_to(within)
-        if not is_own:
-            return True
+    # Unlike a request, this has no exception for toolchains: nobody is asked about what it allows.
+    is_own = real.is_relative_to(within) and not user_home.is_relative_to(within)
+    if str(real).startswith(f"{user_home}/.") and not is_own:
+        return True
     return is_secrets_file(named) or is_secrets_file(str(real))
 
 

@@ -100,9 +100,9 @@ def _after_exit(app: App, chat: ChatScreen) -> None:
     # After SIGHUP there is no terminal to write to.
     with contextlib.suppress(OSError):
         for text in filter(str.strip, (*queued, *chat.input_queue.unsent, draft)):
-            output.warning(f"Not sent: {app.mask(text)}")
+            output.warning(f"Not sent: {text}")
         if conversation and conversation.exit_message:
-            output.notice(app.mask(conversation.exit_message), None)
+            output.notice(conversation.exit_message, None)
         if conversation and conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}", None)
     if draft.strip():

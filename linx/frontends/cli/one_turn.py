@@ -57,7 +57,7 @@ async def one_turn(
                 sent = message.text + text.removeprefix(typed)
                 attached += message.files
                 for warning in message.warnings:
-                    output.warning(app.mask(warning))
+                    output.warning(warning)
             turn = await session.prompt(sent, files=attached, schema=schema)
     except (LinxError, asyncio.CancelledError) as error:
         if session is not None and len(session.messages) > known:
@@ -138,7 +138,7 @@ async def _keep_unsent(app: App, text: str, error: BaseException) -> None:
         error.add_note(f"Your message is saved in {await app.keep_unsent(text)}")
     except StorageError:
         # Piped text may exist nowhere else.
-        output.warning(f"Not sent: {app.mask(text)}")
+        output.warning(f"Not sent: {text}")
 
 
 async def _with_piped_input(prompt: str, *, waits: bool) -> str:

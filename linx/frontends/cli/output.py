@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from typing import TextIO
 
 from linx.domain.errors import StorageError
@@ -24,6 +25,16 @@ class _LastLine:
     progress = False
     # In a log: the newest progress that was held back. It is printed before any other message.
     held: str | None = None
+
+
+class _Stderr:
+    """What masks each message. stdout needs none: it shows events and records, which are masked."""
+
+    mask: Callable[[str], str] = str
+
+
+def mask_messages_with(mask: Callable[[str], str]) -> None:
+    _Stderr.mask = mask
 
 
 def styled(text: str, style: str | None, stream: TextIO) -> str:
@@ -72,7 +83,7 @@ def notice(text: str, style: str | None = "dim", *, end: str = "\n") -> None:
     _clear_progress()
     start = "\n" if _LastLine.mid_line and sys.stderr.isatty() else ""
     _LastLine.mid_line = False
-    sys.stderr.write(start + styled(escape_controls(text), style, sys.stderr) + end)
+    sys.stderr.write(start + styled(escape_controls(_Stderr.mask(text)), style, sys.stderr) + end)
     sys.stderr.flush()
 
 
@@ -98,7 +109,7 @@ def progress(text: str) -> None:
             _LastLine.held = text
         return
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    notice(text[: width - 1], end="")
+    notice(_Stderr.mask(text)[: width - 1], end="")
     _LastLine.progress = True
 
 

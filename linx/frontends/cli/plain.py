@@ -67,7 +67,7 @@ async def run_plain(
         for file in lines.files:
             output.warning(f"Not sent: {file.name}")
         for text in (*conversation.queues.steers, *conversation.queues.follow_ups):
-            output.warning(f"Not sent: {app.mask(text)}")
+            output.warning(f"Not sent: {text}")
         if conversation.resume_command:
             output.notice(f"Resume with: {conversation.resume_command}")
 
@@ -218,7 +218,7 @@ class _LineLoop:
             if await self._attach_images(line):
                 return
         except LinxError as error:
-            output.error(self._app.mask(str(error)))
+            output.error(str(error))
             if self._editor and not is_command(line):
                 self._editor.put_back(line)
             return

@@ -76,6 +76,7 @@ async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) ->
     app = None
     try:
         async with open_app(on_notice=output.warning) as app:
+            output.mask_messages_with(app.mask)
             on_open(app)
             code: int = await handler(app, args)
             return code
@@ -87,10 +88,9 @@ async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) ->
 
 
 def _report(error: Exception, app: App | None, args: argparse.Namespace) -> None:
-    """Print the error with secrets masked, and log it unless it is the user's to correct."""
-    mask = app.mask if app else str
+    """Print the error, and log it unless it is the user's to correct."""
     if args.debug:
-        output.notice(mask("".join(traceback.format_exception(error)).rstrip()))
+        output.notice("".join(traceback.format_exception(error)).rstrip())
     message = " ".join([str(error), *getattr(error, "__notes__", ())])
     where = "Run it again with --debug for the details."
     if app is not None and not isinstance(error, BadInput | NotSignedIn):
@@ -103,4 +103,4 @@ def _report(error: Exception, app: App | None, args: argparse.Namespace) -> None
         from linx.presentation.wording import Language, Translator
 
         message = Translator(Language.EN, branch).naming_branch(message)
-    output.error(mask(message))
+    output.error(message)

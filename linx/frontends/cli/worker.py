@@ -20,7 +20,7 @@ async def worker(app: "App", args: Namespace) -> int:
     asked_to_end = asyncio.Event()
 
     def say(key: str, **facts: object) -> None:
-        output.notice(app.mask(translator(key, **facts)))
+        output.notice(translator(key, **facts))
 
     def drain_first() -> bool:
         is_first = not asked_to_end.is_set()

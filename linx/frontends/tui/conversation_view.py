@@ -69,9 +69,13 @@ class ConversationView:
             try:
                 await work
             except LinxError as error:
-                self.show(items.error(self._app.mask(str(error))))
+                self.show_error(error)
 
         self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
+
+    def show_error(self, error: LinxError) -> None:
+        """Show an error. Unlike an event, it arrives with no secret masked."""
+        self.show(items.error(self._app.mask(str(error))))
 
     def takes_files(self, text: str) -> bool:
         """Return whether files can go with a text. Before a Session, any command might do."""

@@ -109,6 +109,10 @@ WORDS = {
         "push to {branch} on {remote} ({url}); confirming approves that push and no other",
         "推送到 {remote}（{url}）的 {branch} 分支；确认仅批准这一推送",
     ),
+    "sheet.push.hook": (
+        "the repo's pre-push hook, if it has one, runs before each push",
+        "如仓库有 pre-push 钩子，每次推送前都会运行",
+    ),
     "sheet.pull.new": (
         "open a pull request into {base}, as a draft until all is accepted",
         "创建合入 {base} 的拉取请求，全部通过验收前为草稿",

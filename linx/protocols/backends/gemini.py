@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from linx._util.json_data import object_in
+from linx.domain.config import gemini_home
 from linx.domain.errors import AgentFailure, FailureClass
 from linx.domain.tools import ToolKind
 from linx.protocols.backends.backend import (
@@ -66,7 +67,7 @@ def _require_key_sign_in(options: LaunchOptions, provider: str) -> None:
     system = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{_SYSTEM_FOLDER}/settings.json"
     beside_system = str(PurePosixPath(system).parent / "system-defaults.json")
     defaults = env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or beside_system
-    user = f"{env.get('GEMINI_CLI_HOME') or env.get('HOME') or '~'}/.gemini/settings.json"
+    user = f"{gemini_home(env, env.get('HOME') or '~')}/settings.json"
     workspace = f"{options.cwd}/.gemini/settings.json"
     for path in (system, workspace, user, defaults):
         selected = _selected_sign_in(options.read_file(path))
@@ -97,7 +98,7 @@ def _selected_sign_in(settings: str) -> str:
 
 
 def _needs(options: LaunchOptions) -> SandboxNeeds:
-    state = f"{options.env.get('GEMINI_CLI_HOME') or '~'}/.gemini"
+    state = gemini_home(options.env)
     text = options.read_file(f"{state}/settings.json")
     in_file = re.findall(
         r"""(?m)^(?:export )?(\w+) *= *["']?([^\s"']*)""", options.read_file(f"{state}/.env")
@@ -143,7 +144,7 @@ def _correct_input(call: Json) -> Json:
 def _ignores_mcp(options: LaunchOptions) -> str | None:
     """Return a warning if the folder is not one that Gemini trusts."""
     env = options.env
-    home = f"{env.get('GEMINI_CLI_HOME') or env.get('HOME') or '~'}/.gemini"
+    home = gemini_home(env, env.get("HOME") or "~")
     listed = env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{home}/trustedFolders.json"
     trusted = (
         PurePosixPath(folder).parent if level == "TRUST_PARENT" else folder

@@ -1,7 +1,6 @@
 """The Secretary's judgement under auto. Whatever it cannot be sure of is left to a person."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -20,7 +19,6 @@ __all__ = ["Judge", "Judgement", "NextInput"]
 
 SECONDS_TO_JUDGE = 15
 SECONDS_TO_WRITE = 60
-RETRY_AFTER = (0.5, 1.5, 3.0)
 
 
 @attrs.frozen
@@ -29,7 +27,6 @@ class Judge:
 
     _models: Models
     _model: str | None = attrs.field(default=None, kw_only=True)
-    _sleep: Callable[[float], Awaitable[None]] = attrs.field(default=asyncio.sleep, kw_only=True)
     _seconds: float = attrs.field(default=SECONDS_TO_JUDGE, kw_only=True)
 
     async def judge_request(
@@ -61,7 +58,8 @@ class Judge:
             return NextInput(reason=why)
         case = judging.conversation_payload(recent)
         for _ in range(2):
-            if written := judging.read_next_input(await self._ask_with_retries(case)):
+            reply = await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
+            if written := judging.read_next_input(reply):
                 return written
         raise LinxError("Its model gave no usable next input.")
 
@@ -74,17 +72,6 @@ class Judge:
             return read(await self._ask(system, case, self._seconds))
         except LinxError as error:
             return Judgement(reason=f"The Secretary could not judge this. {error}")
-
-    async def _ask_with_retries(self, case: str) -> Mapping[str, Any]:
-        for pause in RETRY_AFTER:
-            try:
-                return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
-            except AgentFailure as failure:
-                # The model's runtime has retried all else that may pass.
-                if failure.failure_class is not FailureClass.STALL:
-                    raise
-            await self._sleep(pause)
-        return await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
 
     async def _ask(self, system: str, case: str, seconds: float) -> Mapping[str, Any]:
         try:

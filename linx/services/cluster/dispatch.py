@@ -297,11 +297,11 @@ class Dispatcher:
             )
 
     async def _send_all(self, attempt: _DispatchedAttempt) -> None:
-        jobs, id = self._worker.link.jobs, attempt.dispatch.job_id
+        link, id = self._worker.link, attempt.dispatch.job_id
         with contextlib.suppress(NotFound):
             while True:
                 command = await attempt.outbox.get()
-                await with_retries(self._worker, partial(jobs.send, id, command))
+                await with_retries(self._worker, partial(link.send, id, command))
 
 
 def _used(report: AttemptReport) -> Tally:

@@ -10,6 +10,7 @@ from linx.domain.cluster import (
     ChainEntry,
     ChainState,
     Job,
+    JobCommand,
     JobOutput,
     RefMoved,
     log_ref,
@@ -84,6 +85,10 @@ class ClusterLink:
         )
         await self.jobs.start(job)
         return commit
+
+    async def send(self, job_id: str, command: JobCommand) -> None:
+        """Leave a command with the server, with known secrets masked."""
+        await self.jobs.send(job_id, self._secrets.mask_all(command))
 
     async def read(
         self, folder: str | None, run_id: str, *, output: bool = True

@@ -153,7 +153,7 @@ class RunMirror:
         """Leave a command with the server. Raise RunOver if the run has ended."""
         await self._services.sessions.learn_keys()
         try:
-            await self.link.jobs.send(self.run_id, self._services.secrets.mask_all(command))
+            await self.link.send(self.run_id, command)
         except NotFound:
             await self.catch_up(REMOTE_LIMIT)
             raise RunOver if self.state.ended else self.lost() from None

@@ -155,7 +155,7 @@ class RunPuller:
     async def _force_stop(self, link: ClusterLink, handed: HandedRun) -> ChainState:
         """End the run: in order if a worker answers, and else by writing its last entry."""
         with contextlib.suppress(ClusterUnavailable, NotFound, TimeoutError):
-            await link.jobs.send(handed.id, JobCommand(id=new_id(), kind=CommandKind.STOP))
+            await link.send(handed.id, JobCommand(id=new_id(), kind=CommandKind.STOP))
             if (await link.jobs.status(handed.id)).state is JobState.RUNNING:
                 await asyncio.wait_for(link.jobs.ended(handed.id), STOP_TIME_LIMIT)
         while not (chain_state := await link.fetch_state(handed.project, handed.id)).ended:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -131,7 +132,7 @@ class AgentRunner:
     total: Tally = attrs.field(factory=Tally, init=False)
     # By folder, the variables that agents and checks get there in place of the user's.
     folder_env: dict[str, Mapping[str, str]] = attrs.field(factory=dict, init=False)
-    # By command, what a person has decided about the run's checks. A cluster's machines share it.
+    # By `decision_key`, what a person has decided about checks. A cluster's machines share it.
     decided: dict[str, Decision] = attrs.field(factory=dict, init=False)
     _tallies: defaultdict[str | None, Tally] = attrs.field(
         factory=lambda: defaultdict(Tally), init=False
@@ -265,18 +266,16 @@ class AgentRunner:
 
     async def approve(self, step: StepContext, request: Request) -> Decision:
         """Take a check down the approval path, under a worker's rules but with no Session."""
-        path, command = self._checks_path(step), request.command or ""
-        if command in self.decided and not path.forbids(request):
-            return self.decided[command]
+        path, key = self._checks_path(step), decision_key(request.command or "")
+        if key in self.decided and not path.forbids(request):
+            return self.decided[key]
         if (decision := await path.approve(request)).by is Decider.PERSON:
-            self.decided[command] = decision
+            self.decided[key] = decision
         return decision
 
     async def record_confirmed(self, step: StepContext, request: Request) -> None:
         """Audit a command that the person approved with the sheet."""
-        await self._approval_path(self._checks_options(step), lambda event: None).record_confirmed(
-            request
-        )
+        await self._checks_path(step).record_confirmed(request)
 
     @contextlib.asynccontextmanager
     async def environment(self, step: StepContext) -> AsyncIterator[Environment]:
@@ -592,6 +591,11 @@ class AgentRunner:
                 task_title=step.task.title if step.task else "",
             ),
         )
+
+
+def decision_key(command: str) -> str:
+    """Return a command's digest, which masking leaves alone on its way to another machine."""
+    return hashlib.sha256(command.encode(errors="backslashreplace")).hexdigest()
 
 
 def _cannot_measure(call: AgentCall) -> str:

@@ -206,6 +206,7 @@ async def drive_run(
         workspace=workspace,
         backlog=backlog,
         run_context=run_context,
+        secrets=services.secrets,
         commit=spec.options.commit,
     )
     path = DeliveryPath(

@@ -20,6 +20,7 @@ from linx.domain.delivery.tree import (
     short_list,
 )
 from linx.domain.forge import sanitize_text
+from linx.domain.masking import Secrets
 from linx.presentation.commit_message import task_trailer
 from linx.services.delivery.folders import TaskFolder
 from linx.services.delivery.hooks import HookOutcome
@@ -54,6 +55,7 @@ class Landing:
     _workspace: Workspace
     _backlog: RunBacklog
     _run_context: RunContext
+    _secrets: Secrets
     # Whether each accepted Task gets a commit on the user's branch.
     _commit: bool
     _merging: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
@@ -170,7 +172,8 @@ class Landing:
             # Saved first: after a crash the next run then finishes this, and not the Task.
             delivery = advance(delivery, Trigger.LAND)
             await self._backlog.save(delivery)
-        message = delivery.message or sanitize_text(delivery.title)
+        mask = self._secrets.mask
+        message = mask(delivery.message) or sanitize_text(mask(delivery.title))
         if self._workspace.on_branch:
             commit = await self._workspace.commit_to_branch(delivery, base, result, message)
             return _accepted(delivery, commit)

@@ -165,8 +165,9 @@ class PullRequestRun:
     async def _begin(self, backlog: RunBacklog) -> None:
         if self._shown is None and (existing := self._plan.existing):
             recorded = backlog.issue.pull_request if backlog.issue else None
-            if recorded and recorded.ci is CiOutcome.PASSED:
+            if recorded and (recorded.ci, recorded.commit) == (CiOutcome.PASSED, existing.commit):
                 self._passed = recorded.commit
+                existing = attrs.evolve(existing, ci=recorded.ci, checks=recorded.checks)
             await self._emit_status(existing)
             for comment in self._plan.feedback.from_outsiders:
                 self._notice(NoticeKind.OUTSIDE_COMMENT, comment)
@@ -259,10 +260,9 @@ class PullRequestRun:
         report = map_strings(await self._report(self._spec.workspace), self._paths.hide)
         report = _for_reviewers(report, self._plan.url, commits)
         pull = await self._open_or_update(pull, report, pushed=ours != theirs)
-        status = rules.status_of(pull)
-        if ours == theirs and self._shown:
-            seen = self._shown.pull_request
-            status = attrs.evolve(status, ci=seen.ci, checks=seen.checks, commit=seen.commit)
+        status = attrs.evolve(rules.status_of(pull), commit=ours)
+        if self._shown and (seen := self._shown.pull_request).commit == ours:
+            status = attrs.evolve(status, ci=seen.ci, checks=seen.checks)
         await self._emit_status(status)
         await self._answer(pull, report)
         return attrs.evolve(pull, head_commit=ours)

@@ -219,7 +219,8 @@ def read_status(
     """Return how a repo's loop stands, given the loop's latest Issue and the repo's latest log.
 
     The log says how the run stands or how it ended, and the Tasks say whether that still holds.
-    `status.json` stands in where there is no log: for an analysis, and a run of version 0.1.0.
+    `status.json` stands in for a log: for an analysis, for a run of version 0.1.0, and
+    once Symphony's log is the later one.
     """
     run, live = (log.view, log.live and holder is not None) if log else (RunView(), False)
     # Symphony's Tasks are not in the backlog.

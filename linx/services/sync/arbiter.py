@@ -13,7 +13,7 @@ from linx.services.sync.connection import PodConnection
 POD_SECONDS = 2
 # A request that is decided at once, by a callback or for lack of anyone to ask, is never offered.
 OFFER_AFTER_SECONDS = 0.02
-RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 4
+RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.25, 4
 # Other machines' requests: how old they may be, and how long reading them may take.
 LOOK_BACK = timedelta(days=7)
 LOOK_SECONDS = 30
@@ -129,7 +129,7 @@ class _RemoteArbiter:
                     warned = True
                     self.connection.notice(f"This request can be answered only here. {error}")
                 await asyncio.sleep(pause)
-                pause = min(pause * 2, MAX_RETRY_SECONDS)
+                pause = min(pause * 2, _MAX_RETRY_SECONDS)
 
     async def _can_be_answered_in_pod(self, record: Settleable) -> bool:
         """Whether the request is still pending, and in a Thread that is this login's."""

@@ -14,7 +14,7 @@ from linx.services.sync.connection import PodConnection
 PAGE = 1000
 # Writes are gathered for this long, which also keeps the Pod out of the way of a first token.
 GATHER_SECONDS = 1.0
-MAX_RETRY_SECONDS = 15
+_MAX_RETRY_SECONDS = 15
 FLUSH_SECONDS = 5
 
 
@@ -100,7 +100,7 @@ class Sender:
                 if not warned and not self._connection.offline:
                     warned = True
                     self._connection.notice(f"Your records are kept here, but not synced. {error}")
-                pause = min(pause * 2, MAX_RETRY_SECONDS)
+                pause = min(pause * 2, _MAX_RETRY_SECONDS)
                 self._to_send.set()
 
     async def _count_loop(self) -> None:

@@ -165,6 +165,7 @@ def _pull_request(plan: PullRequestPlan | None, translator: Translator) -> Itera
     if plan is None:
         return
     yield translator("sheet.push", branch=plan.branch, remote=plan.remote, url=plan.url)
+    yield translator("sheet.push.hook")
     if plan.other_commits:
         yield translator("sheet.pull.other_commits", count=plan.other_commits)
     if plan.existing:
