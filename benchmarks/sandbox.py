@@ -19,7 +19,7 @@ from linx.adapters.checks.shell import ShellChecks
 from linx.domain.sandbox import EnvironmentPolicy
 from linx.wiring.core import CoreWiring, Overrides
 from tests.support.real_agents import REAL_AGENTS
-from tests.support.sandbox import Supervisor
+from tests.support.sandbox import FakeHostApprover
 from tests.support.scripted_model import ScriptedModel
 
 _MEBIBYTES = 512
@@ -70,7 +70,7 @@ async def _medians(seconds_for, rounds):
 @contextlib.asynccontextmanager
 async def _environment(core, cli, confined):
     policy = EnvironmentPolicy(folder=str(cli.cwd), sandbox=confined)
-    environment = core.environment(policy, Supervisor())
+    environment = core.environment(policy, FakeHostApprover())
     try:
         yield environment
     finally:

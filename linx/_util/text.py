@@ -45,10 +45,10 @@ def columns(rows: Iterable[Sequence[str]]) -> str:
 
 
 def is_yes(answer: str) -> bool:
-    return plain(answer) in _YES
+    return normalized_answer(answer) in _YES
 
 
-def plain(answer: str) -> str:
+def normalized_answer(answer: str) -> str:
     """Return an answer in lower case, without the full-width letters of a Chinese input method."""
     return unicodedata.normalize("NFKC", answer).strip().lower()
 

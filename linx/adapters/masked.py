@@ -162,11 +162,11 @@ class _MaskedJournal:
     def trace(self, stream: str, line: str) -> None:
         self._journal.trace(stream, self._secrets.mask(line))
 
-    def describe(self, record: "SessionRecord") -> None:
-        self._journal.describe(masked_for_storage(self._secrets, record))
+    def update_record(self, record: "SessionRecord") -> None:
+        self._journal.update_record(masked_for_storage(self._secrets, record))
 
-    def follow(self, leaf: Message | None) -> None:
-        self._journal.follow(leaf)
+    def set_leaf(self, leaf: Message | None) -> None:
+        self._journal.set_leaf(leaf)
 
     def close(self, *, discard: bool = False) -> None:
         self._journal.close(discard=discard)

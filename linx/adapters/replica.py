@@ -71,7 +71,7 @@ class Replica:
     async def reread(self, record: R) -> R | None:
         return await self.get(type(record), record.id)
 
-    async def answers(self, seconds: float) -> bool:
+    async def responds_within(self, seconds: float) -> bool:
         return True
 
     async def announce(self, record: Approval | Question) -> None:

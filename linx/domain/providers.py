@@ -98,7 +98,7 @@ def provider_id(name: str) -> str:
 
 
 def needs_key(provider: str, base_url: str | None) -> bool:
-    """True for a vendor's own service. Any other server may well take no key."""
+    """Return whether the provider needs a key at this address, as only a vendor's does."""
     dialect = DIALECTS.get(provider)
     return bool(dialect and dialect.needs_key and base_url in (None, *dialect.urls))
 

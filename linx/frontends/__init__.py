@@ -6,7 +6,8 @@
 - `web` serves the pages of `linx web`, for a browser or a phone.
 - `bridges` speaks ACP or Codex's protocol on stdio, for editors.
 - `text` makes other people's text safe to put on a terminal.
-- `notifier` rings a terminal's bell, and `dropped` finds the files that are dropped on its window.
+- `notifier` rings a terminal's bell, and `dropped_files` finds the files that are dropped on its
+  window.
 
 A front-end imports no service and no adapter. It acts through the App that it is given, and
 learns what happens from events. Wording that is shared or translated is in `linx.presentation`.

@@ -9,7 +9,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", 
 # A word as a shell reads it, which starts as a whole path or a file's address does.
 _PATH = r"""(?<!\S)(?=['"]?(?:~?/|file://))(?:'[^']*'|"[^"]*"|\\.|[^ \t\n\\'"])+"""
 # A longer text is not searched.
-_MAX_DROP = 20_000
+_MAX_PASTE_LENGTH = 20_000
 
 
 def dropped_images(text: str) -> tuple[list[str], str]:
@@ -17,7 +17,7 @@ def dropped_images(text: str) -> tuple[list[str], str]:
 
     That is by a whole path, which may be quoted or have backslashes, or by a `file://` address.
     """
-    if len(text) > _MAX_DROP:
+    if len(text) > _MAX_PASTE_LENGTH:
         return [], text.strip()
     if whole := _image_at(text.strip()):
         return [whole], ""

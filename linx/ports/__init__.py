@@ -12,5 +12,6 @@ Services import these and never an adapter. `wiring` chooses the adapters, and t
 - Other machines: `cluster` and `mirror`.
 - Where agents and checks act, confined or not: `environment`.
 - Who may open the web page: `web_access`.
-- The machine: `clock`, `commands`, `folders`, `text_files`, `editor` and `log`.
+- The machine: `clock`, `commands`, `folders`, `text_files`, `editor` and `log`. `desk` is only
+  the import path that `editor` had in 0.1.0.
 """

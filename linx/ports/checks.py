@@ -5,7 +5,7 @@ from typing import Protocol
 
 import attrs
 
-from linx.domain.delivery.test_results import Results
+from linx.domain.delivery.test_results import ResultsByTest
 from linx.ports.commands import CommandResult
 from linx.ports.environment import Environment
 
@@ -19,7 +19,7 @@ class CheckOutput(CommandResult):
     the reports that it wrote in its folder. `withheld` names the user's variables that it lacked.
     """
 
-    tests: Results = attrs.field(factory=dict)
+    tests: ResultsByTest = attrs.field(factory=dict)
     cut_short: bool = False
     report_files: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ class EditorServices(Protocol):
     def last_setup_choice(self) -> str | None:
         """Return what the person last chose at a start with no model connected."""
 
-    def remember_setup_choice(self, way: str) -> None: ...
+    def remember_setup_choice(self, choice: str) -> None: ...
 
     async def files(self, folder: str) -> Sequence[str]:
         """Return the files in a folder, relative to it and without those that git ignores."""

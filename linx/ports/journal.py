@@ -30,7 +30,7 @@ class Replay:
 class Journal(Protocol):
     """One Session's open journal. What a call wrote survives the death of the process."""
 
-    def follow(self, leaf: Message | None) -> None:
+    def set_leaf(self, leaf: Message | None) -> None:
         """Make this Message the parent of what is written next."""
 
     def begin(self, prompt: Message) -> None:
@@ -45,7 +45,7 @@ class Journal(Protocol):
     def trace(self, stream: str, line: str) -> None:
         """Append a raw line of a backend's `stdin`, `stdout` or `stderr`."""
 
-    def describe(self, record: SessionRecord) -> None:
+    def update_record(self, record: SessionRecord) -> None:
         """Bring the journal's facts about the Session, such as its model, up to date."""
 
     def close(self, *, discard: bool = False) -> None:

@@ -47,7 +47,7 @@ class RemotePod(Pod, Protocol):
     async def reread(self, record: R) -> R | None:
         """Return the Pod's version of a record, at a cost that does not grow with the Pod."""
 
-    async def answers(self, seconds: float) -> bool:
+    async def responds_within(self, seconds: float) -> bool:
         """Whether the Pod answers within that time. Raise if it cannot be reached at all."""
 
     async def announce(self, record: Approval | Question) -> None:

@@ -115,7 +115,7 @@ class Worktree(Checkout, Protocol):
         """
 
 
-class RepoInspector(Protocol):
+class RepoContents(Protocol):
     """What one repository's snapshots and commits hold. Every failure is a TreeError.
 
     Paths start at the workspace, so those elsewhere in the repository start with `../`.
@@ -160,7 +160,7 @@ class Repository(Checkout, Protocol):
         """The same object if this is a branch's folder, and None if it is the user's."""
 
     @property
-    def contents(self) -> RepoInspector:
+    def contents(self) -> RepoContents:
         """What its snapshots and commits hold."""
 
     async def head(self) -> Head:
@@ -169,7 +169,7 @@ class Repository(Checkout, Protocol):
     async def subjects(self) -> Sequence[str]:
         """Return the subjects of the branch's latest commits, the newest first."""
 
-    async def commit_with(self, line: str) -> str | None:
+    async def find_commit_with(self, line: str) -> str | None:
         """Return the newest of the branch's latest commits whose message has this line."""
 
     async def try_signing(self) -> None:

@@ -4,7 +4,7 @@ Front-ends and services both use it: a run writes its mail and its report withou
 
 - `wording` has the sentences of the loop and the full screen, in English and Chinese. `payer` has
   the few that say who pays.
-- `report` renders a run's report as text or as an HTML page.
+- `report` renders a run's report as text, Markdown or an HTML page.
 - `notices` writes the mail for an alert, and the message that ends a run of Symphony.
 - `first_run`, `slash_replies`, `undo_replies` and `mcp_replies` have what those commands say.
 - `commit_message` writes a Task's commit, `export` a Thread as Markdown, and `parcel` the lists of

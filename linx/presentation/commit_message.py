@@ -11,7 +11,7 @@ from linx.domain.forge import sanitize_text
 from linx.presentation.wording import Language, Translator
 
 _WIDTH = 72
-_MAX_ITEM = 400
+_MAX_ITEM_LENGTH = 400
 _MAX_LIST = 10
 
 
@@ -63,7 +63,7 @@ def _listed(heading: str, items: Sequence[str], translator: Translator) -> str:
 
 def _wrapped(text: str, bullet: str = "") -> str:
     return textwrap.fill(
-        title_of(text, _MAX_ITEM),
+        title_of(text, _MAX_ITEM_LENGTH),
         _WIDTH,
         initial_indent=bullet,
         subsequent_indent=" " * len(bullet),

@@ -18,7 +18,12 @@ APPROVALS = (_COMMAND, _FILES, _PERMISSIONS, _OLDER_COMMAND, _OLDER_FILES)
 ENDINGS = {"completed": EndReason.END_TURN, "interrupted": EndReason.CANCELLED}
 
 # With one of these, a request asks for more than its command or files say.
-_MORE = ("grantRoot", "networkApprovalContext", "additionalPermissions", "permissions")
+_EXTRA_PERMISSION_KEYS = (
+    "grantRoot",
+    "networkApprovalContext",
+    "additionalPermissions",
+    "permissions",
+)
 _ALLOWING = ("accept", "acceptForSession", "acceptWithExecpolicyAmendment")
 _STATUSES = {"inProgress": ToolStatus.IN_PROGRESS, "completed": ToolStatus.COMPLETED}
 _TOOLS = {"commandExecution": ToolKind.COMMAND, "fileChange": ToolKind.EDIT}
@@ -88,7 +93,7 @@ def request_of(method: str, params: Json, changes: Mapping[str, Json], call_id: 
     words = params.get("command")
     command = as_text(words) or shlex.join(map(as_text, as_list(words)))
     files = as_object(params.get("fileChanges")) or changes.get(as_text(params.get("itemId")), {})
-    more = {key: params[key] for key in _MORE if params.get(key)}
+    more = {key: params[key] for key in _EXTRA_PERMISSION_KEYS if params.get(key)}
     kind = ToolKind.OTHER
     if not more and params.get("kind", "command") == "command":
         runs = method in (_COMMAND, _OLDER_COMMAND)

@@ -11,7 +11,7 @@ from linx.domain.delivery.backlog import UNDATED
 from linx.domain.delivery.issue import PRIORITIES, RISKS, STAGES, Blocker, Task, TaskStatus
 
 PLANNED = "analysis"
-MAX_ID = 200
+MAX_ID_LENGTH = 200
 _STATUSES = tuple(status.value for status in TaskStatus)
 _VOCABULARY = KeyAliases(
     id=(),
@@ -41,8 +41,8 @@ def read_task(entry: Fields) -> Task:
     """Read an entry, also where it has another usual word for a key, as in `checks`."""
     entry = entry.with_aliases(_VOCABULARY)
     task_id = entry.required("id")
-    if len(task_id) > MAX_ID or not task_id.isprintable():
-        raise entry.wrong("id", f"one line of at most {MAX_ID} characters", task_id)
+    if len(task_id) > MAX_ID_LENGTH or not task_id.isprintable():
+        raise entry.wrong("id", f"one line of at most {MAX_ID_LENGTH} characters", task_id)
     if not (checks := entry.commands("verify")):
         entry.refuse(_PERHAPS_CHECKS, "Rename it to verify if it holds commands, or else to notes.")
     return Task(

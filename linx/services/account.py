@@ -58,7 +58,7 @@ class Account:
         log: Log,
         notice: Callable[[str], None],
     ) -> None:
-        """The factories are called only for a login or an export."""
+        """Start with no login. The `make_` factories are called only for a login or an export."""
         self._store, self._embedded_path, self._identity = store, embedded_path, identity
         self._make_remote = make_remote
         self._make_runtime = make_runtime
@@ -126,12 +126,14 @@ class Account:
         """Bring the Pod's list of Threads here, or one Thread whole, within a time limit."""
         if self._active is not None:
             fetcher = self._active.fetcher
-            await (fetcher.threads() if thread_id is None else fetcher.thread(thread_id))
+            await (
+                fetcher.fetch_threads() if thread_id is None else fetcher.fetch_thread(thread_id)
+            )
 
     async def fetch_grants(self) -> None:
         """Bring here the grants that were made or revoked elsewhere, within a time limit."""
         if self._active is not None:
-            await self._active.fetcher.grants()
+            await self._active.fetcher.fetch_grants()
 
     def whoami(self) -> Login:
         """Return the login. Raises NotSignedIn if there is none."""
@@ -225,7 +227,7 @@ class Account:
         with refusals.collecting():
             sent = await active.sender.push()
         with refusals.collecting():
-            fetched = await active.fetcher.everything()
+            fetched = await active.fetcher.fetch_all()
         with refusals.collecting():
             await active.key_store.refresh()
         if await requeue_lost(active.connection, refusals):
@@ -241,7 +243,7 @@ class Account:
         store = self._store
         try:
             if self._active is not None:
-                await self._active.fetcher.everything()
+                await self._active.fetcher.fetch_all()
             records = await transfer.exportable_records(store, self.key_store() or store)
         except LinxError as error:
             records = await transfer.exportable_records(store, store)

@@ -49,7 +49,10 @@ class SandboxSetup:
         )
 
     async def examine(self) -> str:
-        """Try it for a doctor. That it cannot start is a failure only if it is enabled."""
+        """Try the sandbox, and describe its state for `linx doctor`.
+
+        Raise SandboxUnavailable only if it is enabled and cannot start.
+        """
         enabled, problem = self.config().enabled, await self.problem()
         if problem and enabled:
             raise SandboxUnavailable(problem)

@@ -148,7 +148,7 @@ class CoreWiring:
 
             clear_abandoned(kept, self.notice)
 
-    def environment(self, policy: "EnvironmentPolicy", supervisor: "HostApprover") -> "Environment":
+    def environment(self, policy: "EnvironmentPolicy", approver: "HostApprover") -> "Environment":
         """Open the sandbox if the policy asks for it, and otherwise the plain machine."""
         self.clear_up_sandboxes()
         if not policy.sandbox:
@@ -172,7 +172,7 @@ class CoreWiring:
             kind = SrtSandbox
         return kind(
             policy,
-            supervisor,
+            approver,
             self.config.sandbox,
             children=self.children,
             env=self.env,

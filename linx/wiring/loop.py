@@ -53,10 +53,18 @@ class LoopWiring:
     """The parts that plan, run and prove Tasks."""
 
     def __init__(
-        self, core: CoreWiring, sessions: SessionWiring, home: Path | None = None, **own: Any
+        self,
+        core: CoreWiring,
+        sessions: SessionWiring,
+        home: Path | None = None,
+        **service_overrides: Any,
     ) -> None:
-        """A cluster's worker gives each run a `home` for its folders, and some `own` services."""
-        self._core, self._sessions, self._own = core, sessions, own
+        """Wire the loop.
+
+        A cluster's worker gives each run a `home` for its folders, and `service_overrides` in place
+        of fields of RunServices.
+        """
+        self._core, self._sessions, self._service_overrides = core, sessions, service_overrides
         self._homes = attrs.evolve(core.homes, linx=home or core.homes.linx)
         self._folders = HelloLoopFolders(self._homes.linx, core.secrets)
         self._detached_home = self._homes.linx / "loop" / "detached"
@@ -208,7 +216,7 @@ class LoopWiring:
             list_price=list_price,
             executable=self._setup.engines.executable,
         )
-        return attrs.evolve(services, **self._own)
+        return attrs.evolve(services, **self._service_overrides)
 
     @cached_property
     def _setup(self) -> LoopSetup:

@@ -200,8 +200,8 @@ class SessionWiring:
         from linx.adapters.system.folders import (
             DiskTextFiles,
             LocalFolders,
-            own_places,
             system_name,
+            user_folders,
         )
         from linx.services.agent.tool import ToolServices
         from linx.services.agent.toolbox import Toolbox
@@ -215,7 +215,7 @@ class SessionWiring:
             fit_image=fit_image,
             clock=core.clock,
             system=system_name(),
-            skill_places=own_places(core.homes, core.env).skills,
+            skill_places=user_folders(core.homes, core.env).skills,
             own_folders=LocalFolders(core.homes.user),
             own_files=DiskTextFiles(),
         )
@@ -257,7 +257,7 @@ class SessionWiring:
         return QueueFiles(self._core.homes.linx / "unsent", self._core.secrets)
 
     def expander(self, session: "Session", options: "SessionOptions") -> "MessageExpander":
-        from linx.adapters.system.folders import LocalFolders, own_places
+        from linx.adapters.system.folders import LocalFolders, user_folders
         from linx.services.conversation.expansion import MessageExpander
         from linx.services.conversation.mentions import MentionReader
 
@@ -274,7 +274,7 @@ class SessionWiring:
             read_attachment=read_attachment,
             forbids=lambda request: path is not None and path.forbids(request),
         )
-        return MessageExpander(session, reader, own_places(core.homes, core.env))
+        return MessageExpander(session, reader, user_folders(core.homes, core.env))
 
     @cached_property
     def editor(self) -> "EditorServices":

@@ -31,7 +31,7 @@ class WebServices:
     # Mirrors the runs on clusters until it is cancelled.
     follow_clusters: Callable[[], Coroutine[Any, Any, None]]
     # Returns the clusters whose runs cannot be followed now.
-    clusters_away: Callable[[], list[str]]
+    unreachable_clusters: Callable[[], list[str]]
     # Returns `[notify] link`, or "".
     link: Callable[[], str]
     # Tells runs, for the length of a block, that someone can answer remotely.
@@ -51,7 +51,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
     inbox = Inbox(
         store=core.store,
         approvals=sessions.approvals,
-        away=away,
+        remote_runs=away,
         clock=core.clock,
         revision=revision,
         runs_since=runs_since,
@@ -70,7 +70,7 @@ def web_services(core: CoreWiring, sessions: SessionWiring, loop: LoopWiring) ->
         access=FileWebAccess(core.homes.linx / "web" / "access.json", core.clock),
         revision=revision,
         follow_clusters=away.poll_mirrors,
-        clusters_away=away.unreachable_clusters,
+        unreachable_clusters=away.unreachable_clusters,
         link=lambda: core.config.notify.link,
         serving=partial(serving, core.homes.linx),
         notice=core.notice,

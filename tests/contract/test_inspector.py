@@ -126,14 +126,14 @@ def test_linxs_own_folders_are_noticed(here, asked):
     (here.homes.solid / "x").touch()
     (here.path / "link").symlink_to(here.homes.linx)
 
-    assert here.acts(asked).in_home
+    assert here.acts(asked).in_linx_home
 
 
 def test_a_worktree_in_linxs_folder_is_not_linxs_own(here):
     here.path = here.homes.linx / "worktrees" / "one"
 
-    assert not here.acts(f"cat {here.path}/a > b").in_home
-    assert here.acts("cat ../../pod.sqlite").in_home
+    assert not here.acts(f"cat {here.path}/a > b").in_linx_home
+    assert here.acts("cat ../../pod.sqlite").in_linx_home
 
 
 def test_inspecting_never_raises(here):

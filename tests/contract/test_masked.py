@@ -72,7 +72,7 @@ def test_no_write_to_a_journal_keeps_a_secret(tmp_path, secrets, backend):
     record = attrs.evolve(SESSION, backend=backend, title=KEY)
 
     journal = journals.open(record, shared=False)
-    journal.describe(record)
+    journal.update_record(record)
     journal.begin(message("m1", KEY))
     journal.add("m1", [AssistantDelta(KEY)])
     journal.trace("stderr", KEY)

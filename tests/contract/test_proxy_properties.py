@@ -40,7 +40,7 @@ FORMS = (
 
 
 class Refusing:
-    """A Supervisor with a deny rule for one listed host, whose person refuses every other."""
+    """A HostApprover with a deny rule for one listed host, whose person refuses every other."""
 
     async def approve(self, request):
         return Decision(verdict=Verdict.DECLINE, by=Decider.PERSON, at=UNDATED)

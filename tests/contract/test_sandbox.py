@@ -170,7 +170,7 @@ async def test_a_link_planted_on_path_is_moved_and_not_what_it_leads_to(bench):
 
     result = await sh(bench.open(), "mkdir .venv && ln -s ~/tools .venv/bin")
 
-    assert result.stderr == f"linx: {bench.supervisor.notes[0]}\n"
+    assert result.stderr == f"linx: {bench.approver.notes[0]}\n"
     assert quarantined(bench) == ["bin"]
     assert (bench.home / "tools/git").exists()
 
@@ -237,7 +237,7 @@ async def test_everyday_work_with_repositories_and_environments_is_left_alone(be
     for _ in range(2):
         assert (await sh(bench.open(), script)).stderr == ""
 
-    assert bench.supervisor.notes == []
+    assert bench.approver.notes == []
     assert git(bench.work / "out/clone", "log", "--format=%s") == "Start"
 
 

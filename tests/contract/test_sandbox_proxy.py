@@ -130,7 +130,7 @@ async def test_real_clients_reach_a_listed_host(bench, tmp_path):
 
     said = [result.stdout.strip() or result.stderr for result in results]
     assert said == ["hellohello", "cloned", "b'hello'", "right-1-py3-none-any.whl", "left"]
-    assert bench.supervisor.asked == []
+    assert bench.approver.asked == []
 
 
 @real
@@ -152,7 +152,7 @@ async def test_a_plain_request_keeps_its_body_and_cannot_name_another_host(bench
 @real
 async def test_an_entry_covers_its_own_names_and_port_and_a_deny_rule_beats_it(bench):
     environment = listing(bench, hosts=["*.a.test", "B.test:80"])
-    bench.supervisor.denied = {"https://bad.a.test", f"https://{ADDRESS}"}
+    bench.approver.denied = {"https://bad.a.test", f"https://{ADDRESS}"}
     allowed = ["x.a.test:443", "Y.x.A.test.:443", "b.test:80"]
     unlisted = ["a.test:443", "xa.test:443", "b.test:443"]
     denied = ["bad.a.test:443", "3221225994:443"]
@@ -160,12 +160,12 @@ async def test_an_entry_covers_its_own_names_and_port_and_a_deny_rule_beats_it(b
     found = await statuses(environment, *map(connect, [*allowed, *unlisted, *denied]))
 
     assert found == ["200"] * 3 + ["403"] * 5
-    assert bench.supervisor.asked == ["https://a.test", "https://xa.test", "https://b.test"]
+    assert bench.approver.asked == ["https://a.test", "https://xa.test", "https://b.test"]
 
 
 @real
 async def test_an_unlisted_host_is_asked_about_once_and_a_refusal_names_the_setting(bench):
-    environment, bench.supervisor.allowed = bench.open(), {"http://yes.test"}
+    environment, bench.approver.allowed = bench.open(), {"http://yes.test"}
     script = (
         "for i in 1 2 3; do curl -sS http://yes.test/hello & curl -sS https://no.test & done; wait"
     )
@@ -182,8 +182,8 @@ async def test_an_unlisted_host_is_asked_about_once_and_a_refusal_names_the_sett
     assert result.stdout == "hello" * 3
     assert result.exit_code == 22
     assert result.stderr.endswith(f"linx: {sentence}\n")
-    assert sorted(bench.supervisor.asked) == ["http://yes.test", "https://no.test"]
-    assert bench.supervisor.notes == [sentence]
+    assert sorted(bench.approver.asked) == ["http://yes.test", "https://no.test"]
+    assert bench.approver.notes == [sentence]
 
 
 @real
@@ -228,7 +228,7 @@ async def test_only_listed_ports_of_this_machine_are_reached_by_any_route(bench)
     assert direct == ""
     assert proxied == ["403"] * 5
     assert len(bench.hosts.seen) == 2
-    assert "adds 5002 to `ports`" in bench.supervisor.notes[0]
+    assert "adds 5002 to `ports`" in bench.approver.notes[0]
 
 
 @real
@@ -298,7 +298,7 @@ print(crowd[-1].recv(12).decode())"""
 
     await statuses(environment, *(connect(f"h{n}.test:80") for n in range(MAX_ASKED_HOSTS + 5)))
 
-    assert len(bench.supervisor.asked) == len(bench.supervisor.notes) == MAX_ASKED_HOSTS
+    assert len(bench.approver.asked) == len(bench.approver.notes) == MAX_ASKED_HOSTS
     assert await out(environment, shlex.join(["python", "-c", crowd])) == "HTTP/1.1 200\n"
     await listing(bench, ports=list(range(1, MAX_PORTS + 1))).start()
     with pytest.raises(SandboxUnavailable, match=f"over the limit of {MAX_PORTS}"):

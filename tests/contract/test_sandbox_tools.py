@@ -182,7 +182,7 @@ async def test_npm_pip_and_git_work_as_the_user_set_them_up(hosts, bench):  # no
     assert (bench.work / "node_modules/left").is_dir(), result
     assert (bench.work / "right-1-py3-none-any.whl").exists(), result
     assert result.stdout.endswith('李 "Lee"\nlee@work.test\n')
-    assert bench.supervisor.asked == ["http://repo.test"]
+    assert bench.approver.asked == ["http://repo.test"]
     assert TOKEN not in (bench.work / "seen").read_text()
     assert not any("Authorization" in headers for _, _, headers in hosts.seen)
 

@@ -187,7 +187,7 @@ async def test_a_request_gets_one_decision_of_those_from_three_places(laptop, tm
 
 
 async def test_with_no_worker_the_status_says_so_and_a_stop_is_kept(laptop, monkeypatch):
-    monkeypatch.setattr(mirror, "_UNLED_SECONDS", 0)
+    monkeypatch.setattr(mirror, "_NO_LEAD_REPLY_SECONDS", 0)
     laptop.project.script(task("a"), rules=[work("a", [{"hang": True}])])
     await laptop.hand_over()
 

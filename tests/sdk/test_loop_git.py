@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from linx.domain.delivery.tree import MAX_FILE, TreeError
+from linx.domain.delivery.tree import MAX_FILE_BYTES, TreeError
 from tests.support.loop import LoopProject, answers, do, task, verdict, work
 from tests.support.repos import files_in, git, write
 from tests.support.waiting import until
@@ -311,7 +311,7 @@ async def test_work_that_an_ignore_rule_hides_is_not_accepted_even_in_a_later_ru
 
 def make_large(file):
     with file.open("wb") as opened:
-        opened.truncate(MAX_FILE + 1)
+        opened.truncate(MAX_FILE_BYTES + 1)
 
 
 async def test_a_large_untracked_file_is_named_and_neither_stored_nor_removed(project):
@@ -333,7 +333,7 @@ async def test_a_large_file_that_a_task_makes_in_a_worktree_lands_and_is_named(p
 
     assert (await project.run(jobs=2)).ok
 
-    assert (project.repo / "made.bin").stat().st_size == MAX_FILE + 1
+    assert (project.repo / "made.bin").stat().st_size == MAX_FILE_BYTES + 1
     assert details(project, "large_file") == ["made.bin"]
 
 

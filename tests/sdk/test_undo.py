@@ -12,7 +12,7 @@ import time
 import pytest
 
 import linx
-from linx.domain.delivery.tree import MAX_FILE
+from linx.domain.delivery.tree import MAX_FILE_BYTES
 from linx.domain.errors import BadInput
 from linx.ports.session import SessionOptions
 from tests.support.cli import BIN, KEY
@@ -172,7 +172,7 @@ async def test_secret_huge_and_ignored_files_enter_no_checkpoint_and_are_named(
     monkeypatch.setenv("SOME_API_KEY", KEY)
     write(repo, {".env": "TOKEN=hush\n", "server.key": "hush\n", "x.log": "hush\n", "huge": ""})
     git(repo, "add", "server.key")
-    os.truncate(repo / "huge", MAX_FILE + 1)
+    os.truncate(repo / "huge", MAX_FILE_BYTES + 1)
     steps = {"run": "echo hush 2 | tee .env server.key huge", "ask": False}, writes("x.log", "hush")
     async with (
         client_with_agent(cli, on("go", *steps, writes("b.txt", KEY))) as (client, _),

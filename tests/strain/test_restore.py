@@ -78,7 +78,7 @@ class Pod:
 
     async def put(self, *records, an_hour_later=False):
         if an_hour_later:
-            os.utime(self.backups.attempt, (0, 0))
+            os.utime(self.backups.last_attempt_file, (0, 0))
         async with self.open() as store:
             await store.put(*records)
 
@@ -427,7 +427,7 @@ async def test_a_restore_that_is_killed_can_run_again(tmp_path):
 
 
 async def test_a_restore_changes_nothing_while_another_has_the_file_open(pod, monkeypatch):
-    monkeypatch.setattr("linx.adapters.sqlite.restore.OTHERS_SECONDS", 0)
+    monkeypatch.setattr("linx.adapters.sqlite.restore.LOCK_WAIT_SECONDS", 0)
     async with pod.open() as other:
         await other.ids(Message)
         pod.path.unlink()
@@ -441,7 +441,7 @@ async def test_a_restore_changes_nothing_while_another_has_the_file_open(pod, mo
 
 
 async def test_nor_while_a_program_that_is_not_this_linx_has(pod, monkeypatch):
-    monkeypatch.setattr("linx.adapters.sqlite.restore.OTHERS_SECONDS", 0)
+    monkeypatch.setattr("linx.adapters.sqlite.restore.LOCK_WAIT_SECONDS", 0)
     DAMAGE["garbled rule"](pod.path)
     reader = "db = __import__('sqlite3').connect('pod.sqlite'); db.execute('PRAGMA user_version')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": pod.folder}
@@ -495,7 +495,7 @@ async def test_a_backup_in_the_background_waits_for_one_that_is_under_way(pod, m
         lock(descriptor)
 
     monkeypatch.setattr("linx.adapters.sqlite.backups.lock", lock_in_turn)
-    with pod.backups.attempt.open() as under_way:
+    with pod.backups.last_attempt_file.open() as under_way:
         lock(under_way.fileno())
         second = threading.Thread(target=pod.backups.try_snapshot, kwargs={"wait": True})
         second.start()

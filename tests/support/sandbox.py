@@ -1,4 +1,4 @@
-"""Environments as linx opens them, over a throw-away home, with a supervisor that takes notes."""
+"""Environments as linx opens them, over a throw-away home, with a approver that takes notes."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from linx.domain.sandbox import EnvironmentPolicy
 from linx.wiring.core import CoreWiring, Overrides
 
 
-class Supervisor:
+class FakeHostApprover:
     """Allows the URLs in `allowed`, and has a deny rule for those in `denied`."""
 
     def __init__(self):
@@ -37,7 +37,7 @@ class Bench:
         self.work.mkdir(parents=True)
         self.linx_home = self.home / ".solid/apps/linx"
         self.env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "HOME": str(self.home)}
-        self.supervisor, self._cores = Supervisor(), []
+        self.approver, self._cores = FakeHostApprover(), []
 
     def configure(self, text):
         self.linx_home.mkdir(parents=True, exist_ok=True)
@@ -47,7 +47,7 @@ class Bench:
         core = CoreWiring(Overrides(env=self.env))
         self._cores.append(core)
         policy = {"folder": str(self.work), "sandbox": self.sandbox} | policy
-        environment = core.environment(EnvironmentPolicy(**policy), self.supervisor)
+        environment = core.environment(EnvironmentPolicy(**policy), self.approver)
         core.on_close(environment.close)
         return environment
 

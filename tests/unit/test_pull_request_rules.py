@@ -187,7 +187,7 @@ def test_a_check_without_a_verdict_is_pending_until_a_repeat_passes(conclusion):
     halted = CiCheck(name="tests", state=ci_state(conclusion))
     repeat = CiCheck(name="tests", state=ci_state("success"))
 
-    assert rules.checks_behind(CiOutcome.PENDING, [halted]) == ("tests",)
+    assert rules.check_names_with(CiOutcome.PENDING, [halted]) == ("tests",)
     assert rules.ci_outcome([halted, repeat], waited=0, start_within=0) is CiOutcome.PASSED
 
 

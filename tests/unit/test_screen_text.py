@@ -172,7 +172,7 @@ def test_a_reply_cut_short_is_told_by_the_dashboard_and_left_to_a_chats_conversa
     board.on_event(WorkerEvent(task_id=None, phase=Phase.TASK, session_id="s", event=ended))
 
     assert not any(map(text_of, chat.transcript.rows(80, 5)))
-    assert re.fullmatch("[^A-Za-z]+。", board.whole.feed.transcript.last.text)
+    assert re.fullmatch("[^A-Za-z]+。", board.run_output.feed.transcript.last.text)
 
 
 def test_a_workers_output_has_no_english_of_linxs_own_in_chinese():

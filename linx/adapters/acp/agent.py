@@ -309,7 +309,7 @@ class AcpAgent:
         host = self._started_host
         record, environment = host.record, host.environment
         model = self._model_id(record.model or (provider and provider.model) or "") or None
-        lent = provider and await environment.proxied_connection(provider)
+        proxied = provider and await environment.proxied_connection(provider)
         mcp = self.options.mcp
         servers = await mcp.for_backend(host) if mcp else self.options.mcp_servers
         # These hold whatever kind of agent it turns out to be.
@@ -321,21 +321,21 @@ class AcpAgent:
         )
         launch_options = attrs.evolve(
             basics,
-            connection=lent,
+            connection=proxied,
             provider_url=provider.base_url if provider else None,
             model=model,
         )
-        admit = self._sandbox_access.grant_access if self._sandbox_access else None
+        grant_access = self._sandbox_access.grant_access if self._sandbox_access else None
         program = self.programs.program(
-            self.backend, self.options, launch_options, record.agent_args, admit
+            self.backend, self.options, launch_options, record.agent_args, grant_access
         )
         host.remember(command=program.argv, model=model)
         handler = ClientHandler(host, self.late_output)
         if mcp is not None:
-            handler.is_asked_later = mcp.approves_itself
+            handler.is_approved_on_call = mcp.approves_itself
         if self._sandbox_access:
             self._sandbox_access.ignore_startup_hosts(
-                lambda: handler.turn.connecting_calls if handler.turn else []
+                lambda: handler.turn.calls_that_may_connect if handler.turn else []
             )
         connection = self._connection = self.programs.new_connection(host.trace)
         await connection.open(environment, program, handler.requests, handler.notifications)
@@ -426,7 +426,7 @@ class AcpAgent:
             assert self._connection is not None
             await self._connection.close()
             raise self._failure(
-                str(error), self._connection.report(error), self.stderr_tail
+                str(error), self._connection.error_report(error), self.stderr_tail
             ) from error
 
     def _cause(self, report: ErrorReport) -> str:

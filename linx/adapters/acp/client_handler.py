@@ -73,7 +73,7 @@ class ClientHandler:
         self.turn: TurnReader | None = None
         self.stopping = False
         # Tells a tool that linx serves itself, and asks about when the call arrives.
-        self.is_asked_later: Callable[[str], bool] = lambda tool: False
+        self.is_approved_on_call: Callable[[str], bool] = lambda tool: False
         self.session_id: str | None = None
         self.commands: tuple[AgentCommand, ...] = ()
         self.mode, self.model = Setting(category="mode"), Setting(category="model")
@@ -280,7 +280,7 @@ class ClientHandler:
         if turn is None or request is None:
             return _CANCELLED
         try:
-            if request.tool and self.is_asked_later(request.tool):
+            if request.tool and self.is_approved_on_call(request.tool):
                 verdict = Verdict.ACCEPT
             else:
                 decision = await self._host.approve(request)
@@ -304,7 +304,10 @@ class ClientHandler:
         return {"outcome": {"outcome": "selected", "optionId": chosen}} if chosen else _CANCELLED
 
     def _warn_of_refusal(self, what: str, error: LinxError) -> None:
-        """Warn each time, as a person may have said yes and would not know that it was refused."""
+        """Warn that a request was refused because deciding it failed.
+
+        It warns each time, as a person may have said yes and would not know.
+        """
         message = f"linx refused {what}, as it could not be decided: {error}"
         self._host.emit(SessionNote(message, NoteLevel.WARNING))
 

@@ -127,7 +127,7 @@ class AgentConnection:
     def begin_turn(self) -> None:
         self._noise, self._wrote_stderr = 0, False
 
-    def report(self, error: Disconnected) -> ErrorReport:
+    def error_report(self, error: Disconnected) -> ErrorReport:
         """Classify a lost connection by the agent's last output.
 
         Only what it wrote in this turn counts: older warnings are no cause.

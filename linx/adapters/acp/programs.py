@@ -43,7 +43,7 @@ class Programs:
         options: AgentOptions,
         launch_options: LaunchOptions,
         arguments: Sequence[str] = (),
-        admit: Callable[[Sequence[str], LaunchOptions], LaunchOptions] | None = None,
+        grant_access: Callable[[Sequence[str], LaunchOptions], LaunchOptions] | None = None,
     ) -> Program:
         """Return what to run for this provider, model and folder, or raise BackendNotInstalled.
 
@@ -58,8 +58,8 @@ class Programs:
             read_file=read_settings,
             nonce=short_id(32),
         )
-        if admit is not None:
-            launch_options = admit([*command, *arguments], launch_options)
+        if grant_access is not None:
+            launch_options = grant_access([*command, *arguments], launch_options)
         env, cwd = launch_options.env, launch_options.cwd
         launch = backend.launch(launch_options)
         wanted = {**env, **launch.env}

@@ -42,7 +42,7 @@ class SandboxAccessBuilder:
         self._has_users_state = False
 
     def grant_access(self, command: Sequence[str], options: LaunchOptions) -> LaunchOptions:
-        """Admit what this start needs, and return its options as they hold in the sandbox."""
+        """Grant what this start needs, and return its options as they hold in the sandbox."""
         signs_in = options.connection is None
         self._has_users_state |= signs_in
         read = self._read if self._has_users_state else lambda path: ""

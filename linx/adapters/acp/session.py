@@ -200,7 +200,11 @@ class AgentSession:
                 self.handler.count_usage(usage)
 
     async def _call_signed_in(self, method: str, params: Json) -> Json:
-        """Open a session. Some agents refuse until `authenticate`, though the user is signed in."""
+        """Call a method of the agent.
+
+        If one that is not built in demands a sign-in and has one way to do that, authenticate once
+        and call again.
+        """
         try:
             return await self.connection.call(method, params)
         except RpcError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from linx.adapters.system.files import private_folder, replace_content, writing
 from linx.domain.delivery.tree import (
-    MAX_FILE,
+    MAX_FILE_BYTES,
     ChangeKind,
     ConcurrentEdit,
     FileChange,
@@ -114,7 +114,7 @@ class CopiedFiles:
             if Path(os.path.realpath(file)) == file:
                 if not file.exists():
                     return "", b""
-                if file.is_file() and file.stat().st_size <= MAX_FILE:
+                if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES:
                     content = file.read_bytes()
                     return hashlib.sha256(content).hexdigest(), content
         return None, b""

@@ -22,7 +22,7 @@ import attrs
 from linx.domain.delivery.check_inputs import files_reached
 
 HOOKS_FOLDER = Path(__file__).resolve().with_name("hooks")
-_MAX_SCRIPT = 200_000
+_MAX_SCRIPT_BYTES = 200_000
 _SHELL_TOKEN = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()'"\\])+|[;&|(\n]""", re.S)
 _BEFORE_ASSIGNMENT = re.compile(r"\w+=.*|env|export|time|if|then|else|do|[{!]", re.S)
 # A version manager's shim may look the program up again and come back here, in the same process.
@@ -134,7 +134,7 @@ async def _source_of(command: str, cwd: str) -> str:
     async def read(name: str) -> str | None:
         path = Path(cwd, name)
         try:
-            if not path.is_file() or path.stat().st_size > _MAX_SCRIPT:
+            if not path.is_file() or path.stat().st_size > _MAX_SCRIPT_BYTES:
                 return None
             texts.append(path.read_text("utf-8"))
         except (OSError, ValueError):

@@ -13,7 +13,7 @@ from linx.adapters.checks.results import ResultCollector
 from linx.adapters.system.untrusted import open_regular
 from linx.domain.delivery.test_results import Result
 
-MAX_REPORT = 50_000_000
+MAX_REPORT_BYTES = 50_000_000
 # They are large and hold no report, so `**` passes over them, as it does over hidden folders.
 _DEPENDENCIES = ("node_modules", "site-packages", "__pycache__")
 _SCRIPT_FILE = re.compile(r"\S+\.[cm]?[jt]sx?")
@@ -113,8 +113,8 @@ class _JUnitReport:
     def _add(self, file: str, name: str, result: Result) -> None:
         # A suite's name is in the file once, and in the id of each of its cases.
         self._size_of_names += len(file) + len(name)
-        if self._size_of_names > MAX_REPORT:
-            raise ValueError(f"its tests' names are over {MAX_REPORT // 1_000_000} MB in all")
+        if self._size_of_names > MAX_REPORT_BYTES:
+            raise ValueError(f"its tests' names are over {MAX_REPORT_BYTES // 1_000_000} MB in all")
         self._failures += result is Result.FAILED
         self.cases.append((file, name, result))
 
@@ -139,8 +139,8 @@ def _file_and_name(case: Mapping[str, str], suite: Mapping[str, str]) -> tuple[s
 
 
 def _parse(path: str) -> _JUnitReport:
-    if os.path.getsize(path) > MAX_REPORT:
-        raise ValueError(f"it is larger than {MAX_REPORT // 1_000_000} MB")
+    if os.path.getsize(path) > MAX_REPORT_BYTES:
+        raise ValueError(f"it is larger than {MAX_REPORT_BYTES // 1_000_000} MB")
     report, parser = _JUnitReport(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = report.on_start, report.on_end
     # Entities and default attributes both let a small file stand for a vast one.

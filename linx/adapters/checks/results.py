@@ -20,7 +20,7 @@ from linx._util.text import whole_characters
 from linx.adapters.system.untrusted import read_regular
 from linx.domain.delivery.test_results import Result
 
-MAX_JOURNAL = 200_000_000
+MAX_JOURNAL_BYTES = 200_000_000
 TEST_PATH_LIMIT = 4096
 _RESULTS = {result.value: result for result in Result}
 
@@ -82,7 +82,7 @@ def read_journals(folder: Path, results: ResultCollector) -> JournalSummary:
 
 def _read(path: Path, results: ResultCollector, summary: JournalSummary) -> None:
     # A runner that was killed may leave half a line. One call to the parser is the fastest.
-    lines = read_regular(path, MAX_JOURNAL).decode().rpartition("\n")[0]
+    lines = read_regular(path, MAX_JOURNAL_BYTES).decode().rpartition("\n")[0]
     entries = json.loads("[" + lines.replace("\n", ",") + "]")
     exited_early = {file for kind, file, _ in entries if kind == "cut"}
     ended = False

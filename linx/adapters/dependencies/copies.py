@@ -43,7 +43,7 @@ class CopiedDependencies(LocalDependencies):
         workspace, survey = self._workspace, super()._survey(setup, ())
         found = (glob.escape(str(path.relative_to(workspace))) for path in _installed_in(workspace))
         setup = attrs.evolve(survey.setup, copy=tuple(dict.fromkeys((*survey.setup.copy, *found))))
-        updates, create, installs = self._proposals()
+        updates, create, installs = self._install_commands()
         after_copy = setup.command
         if setup.command == joined(*updates, create, *installs):
             # As after a night that added a dependency, the user's own folder may be behind.

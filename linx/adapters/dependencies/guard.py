@@ -101,27 +101,27 @@ def _repair_site(
     It is also written back if it is gone, as an installer first removes what it will replace.
     """
     installs = list(_installs(site, worktrees))
-    pointers = [each for each in python.editable_links(site, worktrees) if not each.is_symlink()]
+    link_files = [each for each in python.editable_links(site, worktrees) if not each.is_symlink()]
     lost = [Path(name) for name in saved if not os.path.lexists(name)] if site.is_dir() else []
     if lost and (python.editable_links(site, project) or any(_installs(site, project))):
         lost = []  # The user has installed the project anew.
-    if not (installs or pointers or lost):
+    if not (installs or link_files or lost):
         return []
     for info in installs:
         _uninstall(info)
-    for pointer in filter(Path.exists, pointers):
+    for link_file in filter(Path.exists, link_files):
         # easy-install.pth has a line for each project.
-        lines = text_of(pointer).splitlines(keepends=True) if pointer.suffix == ".pth" else []
+        lines = text_of(link_file).splitlines(keepends=True) if link_file.suffix == ".pth" else []
         if others := "".join(line for line in lines if not worktrees.is_named_in(line)):
-            pointer.write_bytes(os.fsencode(others))
+            link_file.write_bytes(os.fsencode(others))
         else:
-            pointer.unlink()
+            link_file.unlink()
     for name, (mode, content) in saved.items():
         (file := Path(name)).parent.mkdir(parents=True, exist_ok=True)
         file.unlink(missing_ok=True)
         file.write_bytes(base64.b64decode(content))
         file.chmod(mode)
-    return installs or pointers or lost[:1]
+    return installs or link_files or lost[:1]
 
 
 def _uninstall(info: Path) -> None:

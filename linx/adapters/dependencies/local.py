@@ -72,7 +72,7 @@ class LocalDependencies:
     # The user's virtual environments.
 
     def _venvs(self) -> dict[str, Path]:
-        """Return those that a worktree needs its own of, by their path in a worktree."""
+        """Return the venvs of which a worktree needs its own copy, by their path in a worktree."""
         workspace, active = self._workspace, self._active_venv()
         folders = (workspace, *node.subfolders(workspace))
         found = [venv for folder in folders for venv in python.venvs_in(folder)]
@@ -88,13 +88,13 @@ class LocalDependencies:
         return venvs
 
     def _active_venv(self) -> Path | None:
-        """Return the one that is activated, or else the one whose Python is first on PATH."""
+        """Return the venv that is activated, or else the one whose Python is first on PATH."""
         named, first = self._env.get("VIRTUAL_ENV"), self._first_python(self._env)
         venv = Path(named) if named else first and first.parent.parent
         return real(venv) if venv and python.is_venv(venv) else None
 
     def _venv_for(self, folder: Path, venvs: Mapping[str, Path]) -> Path | None:
-        """Return the one to activate in a folder, or None to leave the user's choice alone."""
+        """Return the venv to activate in a folder, or None to leave the user's choice alone."""
         active = self._active_venv()
         name = next((name for name, venv in venvs.items() if venv == active), None)
         if name and folder == self._workspace:
@@ -122,7 +122,7 @@ class LocalDependencies:
 
     # Before the sheet.
 
-    def _proposals(self) -> tuple[list[str], str, list[str]]:
+    def _install_commands(self) -> tuple[list[str], str, list[str]]:
         """Return the commands that update each venv, that make one, and that install for Node."""
         workspace, venvs, has = self._workspace, self._venvs(), self._has_program()
         updates = [manifests.update_command(workspace, v, name, has) for name, v in venvs.items()]
@@ -142,7 +142,7 @@ class LocalDependencies:
 
     def _survey(self, setup: WorktreeSetup, commands: Sequence[str]) -> WorktreeSurvey:
         workspace, venvs = self._workspace, self._venvs()
-        updates, create, installs = self._proposals()
+        updates, create, installs = self._install_commands()
         # A copied node_modules is the user's own answer, and an install would replace it.
         copied = " ".join(setup.copy)
         proposed = joined(*updates, create, *installs)
@@ -189,10 +189,13 @@ class LocalDependencies:
             if found is None or (program := python.interpreter_of(Path(found))) is None:
                 continue
             is_copied = real(program.parent.parent) in venvs.values() and word[0] != "/"
-            if (in_worktree or not is_copied) and (pointer := self._pointer(program, folder)):
+            if (in_worktree or not is_copied) and (
+                editable_link := self._editable_link(program, folder)
+            ):
+                remedy = _python_remedy(word, editable_link, folder if in_worktree else None)
                 yield (
                     f"`{word}` would import the code in your folder and not a worktree's, through "
-                    f"{pointer}. {_python_remedy(word, pointer, folder if in_worktree else None)}"
+                    f"{editable_link}. {remedy}"
                 )
         searched = map(Path, filter(None, env.get("NODE_PATH", "").split(os.pathsep)))
         outside = [f for f in searched if f.is_absolute() and not f.is_relative_to(folder)]
@@ -212,7 +215,7 @@ class LocalDependencies:
                     "by side, let `worktree.setup` build it, or name it in `worktree.copy`"
                 )
 
-    def _pointer(self, program: Path, folder: Path) -> Path | None:
+    def _editable_link(self, program: Path, folder: Path) -> Path | None:
         """Return the editable install by which a program imports the user's files, if any."""
         workspace, own = self._workspace, PathMap.for_lookup([folder])
         others = [each for each in self._guard.worktrees if each != folder]
@@ -311,10 +314,10 @@ class LocalDependencies:
         return [path for path in present if not manifests.is_installed(workspace / path, versions)]
 
 
-def _python_remedy(word: str, pointer: Path, worktree: Path | None) -> str:
+def _python_remedy(word: str, editable_link: Path, worktree: Path | None) -> str:
     if word.startswith("/"):
         return f"To run Tasks side by side, write it as `{Path(word).name}`"
-    if worktree and pointer.is_relative_to(worktree):
+    if worktree and editable_link.is_relative_to(worktree):
         return (
             "To run Tasks side by side, let git ignore the virtual environment, and do not link "
             "to it in `worktree.setup`: linx copies it"

@@ -165,7 +165,7 @@ def _requirements(lines: Iterable[object]) -> Iterator[tuple[str, str]]:
 
 
 def _fits(version: str, bounds: str) -> bool:
-    """Compare by release numbers alone. An install with no version on record fits any."""
+    """Return whether a version is within the bounds, by release numbers. Unknown fits any."""
     have = _release(version)
     for sign, text in re.findall(r"(==|~=|>=|<)\s*(\d[\d.]*)", bounds) if have else ():
         bound = _release(text)

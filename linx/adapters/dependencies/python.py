@@ -18,7 +18,7 @@ from linx.adapters.system.files import remove
 _SITES = ("lib/py*/site-packages", "lib/py*/dist-packages", "local/lib/py*/dist-packages")
 _USER_SITES = (".local/lib/py*/site-packages", "Library/Python/*/lib/python/site-packages")
 # What the build backends write for an editable install: a path, a link or an import hook.
-_POINTER = re.compile(r".*\.(pth|egg-link)|_.*editable.*\.py")
+_EDITABLE_LINK = re.compile(r".*\.(pth|egg-link)|_.*editable.*\.py")
 # The second form is pip's, for a path that the kernel could not read.
 _SHEBANG = re.compile(
     r"""#!(?:/bin/sh\n'''exec' ["']?)?(/[^\n]*?/(?:python|pypy)[\w.]*)(?![\w./])"""
@@ -75,15 +75,15 @@ def importable_site_dirs(program: Path, home: Path) -> list[Path]:
 
 def editable_links(site: Path, into: PathMap) -> list[Path]:
     """Return the files and links in a folder of packages that make imports go to those folders."""
-    files = (file for file in entries(site) if _POINTER.fullmatch(file.name))
+    files = (file for file in entries(site) if _EDITABLE_LINK.fullmatch(file.name))
     links = (link for link in links_in(site) if into.moved(real(link)))
     return [*(file for file in files if _leads_into(file, into)), *links]
 
 
-def _leads_into(pointer: Path, into: PathMap) -> bool:
-    text = text_of(pointer)
+def _leads_into(link_file: Path, into: PathMap) -> bool:
+    text = text_of(link_file)
     relative = (line for line in text.splitlines() if line.startswith("../"))
-    return into.is_named_in(text) or any(into.moved(real(pointer.parent / r)) for r in relative)
+    return into.is_named_in(text) or any(into.moved(real(link_file.parent / r)) for r in relative)
 
 
 def distributions(site: Path) -> Iterator[tuple[str, str, Path]]:
@@ -133,8 +133,8 @@ def _moved_texts(source: Path, target: Path, paths: PathMap) -> Iterator[tuple[P
             ),
         )
     for site in sites_of(source):
-        for pointer in editable_links(site, paths):
-            yield pointer, paths.rewritten(text_of(pointer))
+        for link_file in editable_links(site, paths):
+            yield link_file, paths.rewritten(text_of(link_file))
         for _, _, info in distributions(site):
             # Poetry lists files by their full paths. An uninstall would delete the originals.
             rows = list(csv.reader(text_of(info / "RECORD").splitlines()))

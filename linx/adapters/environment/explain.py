@@ -67,14 +67,14 @@ class DenialExplainer:
         if _BUSY.search(line) and line.startswith("sed: cannot rename"):
             return blocked_message(f"changes to that file, {_COULD_RUN}", "write", "its path")
         if _BUSY.search(line):
-            fixed = (path for path in paths if self.mounts.over(path).target == path)
+            fixed = (path for path in paths if self.mounts.mount_containing(path).target == path)
             return next(filter(None, map(self._explain_write, fixed)), None)
         if _MISSING.search(line):
             return next(filter(None, map(self._explain_read, paths)), None)
         return None
 
     def _explain_write(self, path: str) -> str | None:
-        mount = self.mounts.over(path)
+        mount = self.mounts.mount_containing(path)
         if mount.writable:
             return None
         if "/.git/" in f"{path}/":

@@ -26,7 +26,7 @@ _KEY_HEADERS = {b"authorization", b"api-key", b"x-api-key", b"x-goog-api-key"}
 
 
 class ProviderGateway:
-    """Serves the provider that was lent last. Inside, only a placeholder for its key is known."""
+    """Serves the provider last given to `proxied_connection`. Its key stays outside."""
 
     def __init__(self) -> None:
         self._provider: Connection | None = None

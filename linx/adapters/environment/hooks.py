@@ -12,7 +12,7 @@ from linx.adapters.environment.git import common_dir, git_dir
 from linx.adapters.git.git import git_in
 from linx.adapters.system.untrusted import lies_in, read_regular
 
-_MAX_FILE = 2**20
+_MAX_FILE_BYTES = 2**20
 # By a word in an installed hook, the files from which that tool takes its commands.
 _HOOK_MANAGERS = {
     r"pre[-_]commit (run|hook-impl)|-mpre_commit|pre-commit\.com|\bprek\b": (
@@ -72,7 +72,7 @@ def named_by_repository(root: str, env: Mapping[str, str]) -> Iterator[str]:
     for hook in _installed_hooks(hooks):
         yield (real := os.path.realpath(hook))
         with contextlib.suppress(OSError):
-            texts.append(os.fsdecode(read_regular(real, _MAX_FILE)))
+            texts.append(os.fsdecode(read_regular(real, _MAX_FILE_BYTES)))
     text = "\n".join(texts)
     # Other files that a hook names are more likely what it checks.
     named = _files_named_in(text, root)
@@ -104,7 +104,7 @@ def runnable_parts(repository: str, folder: str) -> list[str]:
     """Return the parts of a repository in `folder` that could make git run a program."""
     if os.path.islink(repository) or not os.path.isdir(repository):
         try:
-            if not read_regular(repository, _MAX_FILE).startswith(b"gitdir:"):
+            if not read_regular(repository, _MAX_FILE_BYTES).startswith(b"gitdir:"):
                 return []  # git refuses it. uv leaves an empty one in its cache.
             target = str(git_dir(os.path.dirname(repository)))
         except (OSError, ValueError, RuntimeError):
@@ -118,7 +118,7 @@ def runnable_parts(repository: str, folder: str) -> list[str]:
     if os.path.islink(hooks) or not os.access(hooks, os.R_OK) or _installed_hooks(hooks):
         parts.append(hooks)
     try:
-        lines = os.fsdecode(read_regular(config, _MAX_FILE)).split("\n")
+        lines = os.fsdecode(read_regular(config, _MAX_FILE_BYTES)).split("\n")
         parts += [] if all(_PLAIN_LINE.fullmatch(line.strip()) for line in lines) else [config]
     except OSError:
         parts.append(config)

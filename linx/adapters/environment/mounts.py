@@ -43,7 +43,7 @@ class MountTable:
     def add(self, *mounts: Mount) -> None:
         self._mounts |= {mount.target: mount for mount in mounts}
 
-    def over(self, path: str) -> Mount:
+    def mount_containing(self, path: str) -> Mount:
         """Return the mount that an absolute path lies in."""
         while path not in self._mounts:
             path = os.path.dirname(path) if path.strip("/") else "/"
@@ -51,7 +51,7 @@ class MountTable:
 
     def on_disk(self, path: str) -> str | None:
         """Return where a path really is, links aside, or None if it is hidden."""
-        mount = self.over(path)
+        mount = self.mount_containing(path)
         if mount.source is None:
             return None
         return os.path.normpath(os.path.join(mount.source, path[len(mount.target) :].lstrip("/")))
@@ -66,7 +66,7 @@ class MountTable:
     def show(self, path: str, *, writable: bool = False) -> None:
         """Show a file or folder at its own path, and at any hidden link by which it was named."""
         real = os.path.realpath(path)
-        if self.on_disk(real) != real or (writable and not self.over(real).writable):
+        if self.on_disk(real) != real or (writable and not self.mount_containing(real).writable):
             self.add(Mount(real, real, writable))
         if (named := os.path.normpath(path)) != real:
             self._links[named] = real
@@ -83,7 +83,7 @@ class MountTable:
             # Mount points in the temp folder are made on the disk, where a program could swap one
             # of their parents for a link. In a hidden folder it cannot.
             top = "/".join(target.split("/")[:3])
-            if within(target, "/tmp") and mounts.over(top).target == "/tmp" != top:
+            if within(target, "/tmp") and mounts.mount_containing(top).target == "/tmp" != top:
                 mounts.add(Mount(top))
         words = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
         for name in _KERNEL_SETTINGS if os.getuid() == 0 else ():
@@ -103,7 +103,7 @@ class MountTable:
         """Return the links to make. One in a folder that is shown is there already."""
         links: dict[str, str] = {}
         for named, real in sorted(self._links.items()):
-            mount = self.over(named)
+            mount = self.mount_containing(named)
             is_hidden = mount.source is None or (mount.target == "/tmp" and named.count("/") > 2)
             is_taken = any(within(target, named) for target in self._mounts)
             if is_hidden and not is_taken and not any(within(named, link) for link in links):
@@ -131,7 +131,7 @@ def hide_sockets(mounts: MountTable) -> None:
         fields = (line.rstrip("\n").split(maxsplit=7) for line in table)
         paths = {each[7] for each in fields if len(each) == 8 and each[7].startswith("/")}
     for path in map(os.path.realpath, paths):
-        if mounts.over(path).target != path and not within(path, "/dev"):
+        if mounts.mount_containing(path).target != path and not within(path, "/dev"):
             mounts.hide(path)
 
 

@@ -38,12 +38,12 @@ class PrivateNetwork:
         self._listeners: list[socket.socket] = []
         self._ports: set[int] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._room = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._connection_slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._opening = asyncio.Lock()
         self.proxy_port = 0
 
     @property
-    def enter(self) -> list[str]:
+    def nsenter_prefix(self) -> list[str]:
         """The start of a command line that runs its rest in this network."""
         # By path, so that the program inherits neither descriptor.
         user, net = (f"/proc/{os.readlink('/proc/self')}/fd/{each}" for each in self._namespaces)
@@ -62,7 +62,7 @@ class PrivateNetwork:
                 received = await self._receive([self._bwrap, *_NEW_NETWORK], [*wanted, 0])
                 self._namespaces = received[:2]
             elif wanted:
-                received = await self._receive(self.enter, wanted)
+                received = await self._receive(self.nsenter_prefix, wanted)
                 os.close(received[0])
                 os.close(received[1])
             else:
@@ -121,10 +121,10 @@ class PrivateNetwork:
                 continue
             task = self._run(self._serve(client, port))
             task.add_done_callback(lambda _, client=client: client.close())  # type: ignore[misc]
-            async with self._room:
+            async with self._connection_slots:
                 pass
 
     async def _serve(self, client: socket.socket, port: int | None) -> None:
-        async with self._room:
+        async with self._connection_slots:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await self._handle(client, port)

@@ -88,7 +88,7 @@ class ProtectedPaths:
         for mount in mounts:
             shown[mount.target] = shown.get(mount.target) or mount.source == mount.target
         for path in programs:
-            top, on_disk = mounts.over(path), mounts.on_disk(path)
+            top, on_disk = mounts.mount_containing(path), mounts.on_disk(path)
             if top.writable and top.source and on_disk and top.target != "/tmp":
                 if on_disk not in self._watched.programs and _is_program(on_disk):
                     present.append(path)
@@ -104,7 +104,7 @@ class ProtectedPaths:
             self._saved = text
 
     def _mounts_for(self, mounts: MountTable, path: str, links: int = 0) -> Iterator[Mount]:
-        top, watched = mounts.over(path), self._watched.paths
+        top, watched = mounts.mount_containing(path), self._watched.paths
         if not top.writable or top.source is None or top.target in (path, "/tmp") or links > 40:
             return
         seen, on_disk = top.target, top.source
@@ -129,7 +129,7 @@ class ProtectedPaths:
         """Move away whatever has appeared at a watched path. Return a sentence for each."""
         watched, moved = self._watched, []
         for path, link in watched.paths.items():
-            with _entry(path, os.path.dirname(path)) as entry:
+            with _pinned_path(path, os.path.dirname(path)) as entry:
                 if entry and not (link and os.path.islink(entry) and os.readlink(entry) == link):
                     moved += self._move(entry, path)
                     if link:
@@ -139,17 +139,17 @@ class ProtectedPaths:
                 # A link on the way may lead to a place where nothing is to be moved.
                 way = (str(each) for each in reversed(Path(program).parents))
                 links = (each for each in way if within(each, folder) and os.path.islink(each))
-                with _entry(path := next(links, program), folder) as entry:
+                with _pinned_path(path := next(links, program), folder) as entry:
                     moved += self._move(entry, path) if entry else []
         if watched.folder:
             found = survey(watched.folder, set(watched.repositories))
             for repository in found.repositories:
                 moved += self._disarm(repository, watched.folder)
             for link in filter(self._is_new_escape_link, found.links):
-                with _entry(link, watched.folder) as entry:
+                with _pinned_path(link, watched.folder) as entry:
                     moved += self._move(entry, link, "leads to what it hides") if entry else []
             for pipe in found.pipes:
-                with _entry(pipe, watched.folder) as entry:
+                with _pinned_path(pipe, watched.folder) as entry:
                     if entry:
                         Path(entry).unlink(missing_ok=True)
                         moved.append(f"{pipe} was a pipe, which git would wait on. It was removed.")
@@ -179,10 +179,10 @@ class ProtectedPaths:
         for part in runnable_parts(repository, folder):
             if any(within(part, each) for each in self._watched.allowed):
                 continue
-            with _entry(part, folder) as entry:
+            with _pinned_path(part, folder) as entry:
                 moved += self._move(entry, part) if entry else []
         if repository.endswith("/.git"):
-            with _entry(f"{repository}/{_MADE_INSIDE}", folder) as entry:
+            with _pinned_path(f"{repository}/{_MADE_INSIDE}", folder) as entry:
                 if entry and not os.path.lexists(entry):
                     os.close(os.open(entry, os.O_CREAT | os.O_EXCL, 0o644))
         return moved
@@ -219,7 +219,7 @@ def _is_program(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _entry(path: str, folder: str) -> Iterator[str | None]:
+def _pinned_path(path: str, folder: str) -> Iterator[str | None]:
     """Yield a name for `path` that no new link can lead elsewhere, or None if it leaves `folder`.
 
     Another program of the sandbox may still be running.

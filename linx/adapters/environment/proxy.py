@@ -53,9 +53,9 @@ class SandboxProxy:
         self,
         access: Callable[[], Access],
         is_registry: Callable[[str, int], Awaitable[bool]],
-        supervisor: HostApprover,
+        approver: HostApprover,
     ) -> None:
-        self._access, self._is_registry, self._supervisor = access, is_registry, supervisor
+        self._access, self._is_registry, self._approver = access, is_registry, approver
         self.gateway = ProviderGateway()
         self.is_ignored_host: Callable[[str], bool] = lambda host: False
         # How many connections were refused with each sentence.
@@ -149,7 +149,7 @@ class SandboxProxy:
         request = Request(
             kind=ToolKind.FETCH, title=f"Connect to {name}", url=f"{url.scheme}://{name}"
         )
-        if self._supervisor.forbids(request):
+        if self._approver.forbids(request):
             raise self._refusal(f"The sandbox blocks {name}, as a deny rule covers it.")
         if is_local(host):
             self._check_local(host, host, port)
@@ -175,7 +175,7 @@ class SandboxProxy:
     async def _ask(self, name: str, request: Request) -> bool:
         allows = False
         try:
-            allows = (await self._supervisor.approve(request)).allows
+            allows = (await self._approver.approve(request)).allows
         finally:
             if not allows:
                 self._refused_at[name] = time.monotonic()
@@ -203,5 +203,5 @@ class SandboxProxy:
             self.refusals[sentence] += 1
         elif len(self.refusals) < MAX_ASKED_HOSTS:
             self.refusals[sentence] = 1
-            self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
+            self._approver.emit(SessionNote(sentence, NoteLevel.WARNING))
         return ErrorReply(403, sentence)

@@ -85,7 +85,7 @@ class Sandbox(Machine):
     def __init__(
         self,
         policy: EnvironmentPolicy,
-        supervisor: HostApprover,
+        approver: HostApprover,
         config: SandboxConfig,
         *,
         children: Children,
@@ -95,9 +95,9 @@ class Sandbox(Machine):
         programs: Collection[str] = (),
     ) -> None:
         super().__init__(policy, children=children, env=env, homes=homes, secrets=secrets)
-        self._supervisor, self._home = supervisor, os.path.realpath(homes.user)
-        self._kept = homes.linx.resolve() / "sandbox"
-        self._own = [os.path.realpath(home) for home in (homes.linx, homes.solid)]
+        self._approver, self._home = approver, os.path.realpath(homes.user)
+        self._state_dir = homes.linx.resolve() / "sandbox"
+        self._linx_homes = [os.path.realpath(home) for home in (homes.linx, homes.solid)]
         self._programs, self._access = programs, Access()
         self.grant_access(Access(private=toolchains.CACHES))
         self.grant_access(
@@ -108,7 +108,7 @@ class Sandbox(Machine):
         runner = functools.partial(ProcessRunner, children, secrets=secrets)
         self._registries = Registries(env, self._home, self._is_trusted, secrets, runner)
         self.grant_access(self._registries.access)
-        self._proxy = SandboxProxy(lambda: self._access, self._registries.is_default, supervisor)
+        self._proxy = SandboxProxy(lambda: self._access, self._registries.is_default, approver)
         self._file_process = FileProcess(self._start_offline, homes.user, self.explain)
         self._closing = contextlib.AsyncExitStack()
         self._last_mounts = MountTable()
@@ -146,7 +146,7 @@ class Sandbox(Machine):
                     inner = ["/bin/sh", "-c", _ANNOUNCE, "sandbox", str(announcing), *argv]
                     # These two run unconfined, so they get none of the program's variables.
                     child = await self._children.spawn(
-                        [*network.enter, *bwrap, *inner],
+                        [*network.nsenter_prefix, *bwrap, *inner],
                         cwd="/",
                         env={},
                         stdin=stdin,
@@ -239,13 +239,13 @@ class Sandbox(Machine):
             if self._may_show(path):
                 mounts.show(path)
         for path in access.private:
-            if mounts.over(path).source is None or self._can_mount_on(mounts, path):
+            if mounts.mount_containing(path).source is None or self._can_mount_on(mounts, path):
                 mounts.add(Mount(path, self._private_folder_for(path), writable=True))
         for path in sorted(access.write):
             if self._may_show(path):
                 mounts.show(path, writable=True)
         self._add_copies(mounts)
-        for home in self._own:
+        for home in self._linx_homes:
             mounts.hide(home)
         hide_sockets(mounts)
         self._protect(mounts)
@@ -254,7 +254,7 @@ class Sandbox(Machine):
     def _needed_by(
         self, programs: Sequence[str], env: Mapping[str, str], more: Sequence[str]
     ) -> list[str]:
-        """Return `more`, and what these programs, the admitted ones and those on PATH must see."""
+        """Return `more`, and what these programs, the granted ones and those on PATH must see."""
         programs = (*programs, *self._access.programs)
         needed = [*toolchains.needed_paths(env, self._home, programs, self._is_trusted), *more]
         needed += toolchains.for_virtual_environments(self.policy.folder)
@@ -268,7 +268,7 @@ class Sandbox(Machine):
         """
         name = os.path.relpath(path, self._home).replace("/", "%")
         project = key_of(self.policy.project or self.policy.folder)
-        folder = private_folder(self._kept / "projects" / project / name)
+        folder = private_folder(self._state_dir / "projects" / project / name)
         for wanted, text in self._access.initial_files:
             if os.path.dirname(wanted) == path:
                 file = folder / os.path.basename(wanted)
@@ -334,7 +334,7 @@ class Sandbox(Machine):
         return mounts
 
     def _refuse_the_home(self) -> None:
-        own = self._own
+        own = self._linx_homes
         if within(self._home, self.workspace) or any(within(self.workspace, each) for each in own):
             raise SandboxUnavailable(
                 f"The sandbox cannot hide your home while {self.workspace} is the work folder. "
@@ -345,7 +345,7 @@ class Sandbox(Machine):
         """Refuse a folder or a listed path that would undo the sandbox, and name a lost one."""
         self._refuse_the_home()
         for path in (*self._listed.read, *self._listed.write):
-            if any(within(os.path.realpath(path), each) for each in self._own):
+            if any(within(os.path.realpath(path), each) for each in self._linx_homes):
                 raise SandboxUnavailable(
                     f"{path} is in linx's own folders, which the sandbox always hides. "
                     "Take it out of [sandbox] in config.toml."
@@ -354,7 +354,7 @@ class Sandbox(Machine):
                 self._warn(f"{path} is listed under [sandbox] in config.toml, and does not exist.")
 
     def _protect(self, mounts: MountTable) -> None:
-        """Keep as it is all that would later run outside, unless the user listed it in `write`."""
+        """Protect the paths that would later run unconfined, but for those listed in `write`."""
         names = (os.path.join(self.workspace, name) for name in PROTECTED_NAMES)
         linx = (sys.prefix, *NEEDS) if not self.policy.project else ()
         paths = [
@@ -428,7 +428,7 @@ class Sandbox(Machine):
         forms = (os.path.normpath(path), os.path.realpath(path))
         if any(forms[0] != each and within(forms[0], each) for each in self._access.write):
             return False
-        never = (self.workspace, *self._own)
+        never = (self.workspace, *self._linx_homes)
         return os.path.exists(path) and not any(within(f, each) for f in forms for each in never)
 
     def _can_mount_on(self, mounts: MountTable, path: str) -> bool:
@@ -494,7 +494,7 @@ class Sandbox(Machine):
             mounts=self._last_mounts,
             policy=self.policy,
             workspace=self.workspace,
-            own=self._own,
+            own=self._linx_homes,
             ports=self._access.ports,
         ).explain(output)
 
@@ -509,7 +509,7 @@ class Sandbox(Machine):
 
     @functools.cached_property
     def _scratch(self) -> Path:
-        return self._closing.enter_context(scratch_folder(self._kept, self._warn))
+        return self._closing.enter_context(scratch_folder(self._state_dir, self._warn))
 
     @functools.cached_property
     def _protection(self) -> ProtectedPaths:
@@ -521,7 +521,7 @@ class Sandbox(Machine):
             self._warn(sentence)
 
     def _warn(self, sentence: str) -> None:
-        self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
+        self._approver.emit(SessionNote(sentence, NoteLevel.WARNING))
 
     async def close(self) -> None:
         self._file_process.close()

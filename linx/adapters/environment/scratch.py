@@ -1,7 +1,7 @@
 """Each open sandbox's own folder, which is locked while its linx lives.
 
-It holds the sandbox's temp folder, its copies of settings, and what `protection` watches. `kept` is
-the folder `sandbox` in linx's home.
+It holds the sandbox's temp folder, its copies of settings, and what `protection` watches.
+`state_dir` is the folder `sandbox` in linx's home.
 """
 
 import contextlib
@@ -17,9 +17,9 @@ from linx.domain.errors import StorageError
 
 
 @contextlib.contextmanager
-def scratch_folder(kept: Path, warn: Callable[[str], None]) -> Iterator[Path]:
+def scratch_folder(state_dir: Path, warn: Callable[[str], None]) -> Iterator[Path]:
     """Yield a new folder. At the end, sweep once more and remove it."""
-    folder = private_folder(kept / "open")
+    folder = private_folder(state_dir / "open")
     with contextlib.ExitStack() as stack:
         with writing(folder):
             # Locked under another name first, or another linx could take it for abandoned.
@@ -36,9 +36,9 @@ def protection_in(scratch: Path) -> ProtectedPaths:
     return ProtectedPaths(scratch / "watched.json", scratch.parents[1] / "quarantine")
 
 
-def clear_abandoned(kept: Path, warn: Callable[[str], None]) -> None:
+def clear_abandoned(state_dir: Path, warn: Callable[[str], None]) -> None:
     """Do for the sandboxes of a killed linx what closing them would have done."""
-    for scratch in (kept / "open").glob("[!.]*"):
+    for scratch in (state_dir / "open").glob("[!.]*"):
         with contextlib.suppress(FileNotFoundError):
             descriptor = os.open(scratch, os.O_RDONLY)
             try:

@@ -45,7 +45,7 @@ _NO_REAL_PATH = (
 
 
 @attrs.frozen
-class _Start:
+class _SrtCommand:
     """One command line of srt. Inside, `script` makes `marker` before it runs the program."""
 
     argv: list[str]
@@ -63,7 +63,7 @@ class SrtSandbox(Sandbox):
     async def start(self) -> None:
         await super().start()
         for sentence in (_UNTESTED, *([_NO_REAL_PATH] if self.policy.project else [])):
-            self._supervisor.emit(SessionNote(sentence, NoteLevel.WARNING))
+            self._approver.emit(SessionNote(sentence, NoteLevel.WARNING))
 
     async def spawn(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: int | None
@@ -149,7 +149,7 @@ class SrtSandbox(Sandbox):
         env: Mapping[str, str],
         network: Mapping[str, int],
         more: Sequence[str] = (),
-    ) -> _Start:
+    ) -> _SrtCommand:
         """Write srt's settings, the home of links, and the script that becomes the program."""
         if not (srt := shutil.which("srt", path=self._outer_env["PATH"])):
             raise SandboxUnavailable(
@@ -184,7 +184,7 @@ class SrtSandbox(Sandbox):
             lines.append(f"{ready} && exec {shlex.join(argv)}\n")
             script.write_bytes(os.fsencode("\n".join(lines)))
         command = [srt, "--settings", str(place / "settings.json"), "/bin/sh", str(script)]
-        return _Start(command, script, marker)
+        return _SrtCommand(command, script, marker)
 
     def _replacements(self, place: Path, shown: Sequence[str]) -> dict[str, str]:
         """Return what stands in for each private folder and each copied file, by its path."""
@@ -221,7 +221,7 @@ class SrtSandbox(Sandbox):
         top = work if within(self._home, roots[0]) else roots[0]
         readable = [top, *history, *shown, *replaced.values(), *writable]
         for path in readable:
-            if re.search(r"[*?\[]", path) or any(within(each, path) for each in self._own):
+            if re.search(r"[*?\[]", path) or any(within(each, path) for each in self._linx_homes):
                 raise SandboxUnavailable(
                     f"srt cannot show {path}: it takes * ? and [ for patterns, and can hide "
                     "nothing inside what it shows. Use another folder, or --no-sandbox."
@@ -241,7 +241,9 @@ class SrtSandbox(Sandbox):
         ]
         # On macOS a link must be readable to be followed. Elsewhere srt cannot mount on one.
         links = readable if sys.platform == "darwin" else []
-        hidden = filter(os.path.isdir, (*_HIDDEN, self._home, *self._own, project or self._home))
+        hidden = filter(
+            os.path.isdir, (*_HIDDEN, self._home, *self._linx_homes, project or self._home)
+        )
         return {
             "denyRead": sorted(set(map(os.path.realpath, hidden))),
             "allowRead": _outermost([*map(os.path.realpath, readable), *links]),

@@ -17,7 +17,10 @@ _SETTLED_NS = 2 * 10**9
 
 @attrs.define
 class FolderSurvey:
-    """`repositories` are each `.git`, whatever it is, and each bare repository."""
+    """What a walk of a folder found.
+
+    `repositories` are each `.git`, whatever it is, and each bare repository.
+    """
 
     repositories: list[str] = attrs.field(factory=list)
     links: list[str] = attrs.field(factory=list)
@@ -30,7 +33,10 @@ _listings: dict[str, dict[str, tuple[tuple[int, int], FolderSurvey]]] = {}
 
 
 def survey(top: str, skipped: Collection[str]) -> FolderSurvey:
-    """Look at every depth. No link is followed, and the `skipped` repositories are left out."""
+    """Return the repositories, outward links, pipes and folders at any depth under `top`.
+
+    No link is followed, and the `skipped` repositories are left out.
+    """
     known, listings, settled = _listings.get(top, {}), {}, time.time_ns() - _SETTLED_NS
     found = FolderSurvey(folders=[top])
     for folder in found.folders:
@@ -71,7 +77,10 @@ def _list(folder: str, top: str) -> FolderSurvey:
 
 
 def _may_lead_out(link: str, top: str) -> bool:
-    """Return False for a link that could leave only through another, as pnpm's thousands are."""
+    """Return whether a link may lead out of `top` or into a `.git`.
+
+    One that could leave only through another link does not count, as pnpm makes thousands.
+    """
     try:
         target = os.readlink(link)
     except OSError:

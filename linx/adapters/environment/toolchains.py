@@ -145,5 +145,8 @@ def _toolchain_of(folder: str, home: str) -> tuple[str, ...]:
 
 
 def _shared_prefixes(home: str) -> tuple[str, str]:
-    """Many programs keep their data in these, so of their parts only `lib` is a toolchain's."""
+    """Return the prefixes that many programs share: the home and `~/.local`.
+
+    Of their parts, only `lib` is a toolchain's.
+    """
     return home, f"{home}/.local"

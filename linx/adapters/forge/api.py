@@ -46,7 +46,7 @@ class ForgeApi:
         self._headers = {**headers, "Authorization": f"Bearer {login.token}"}
         self._page_size, self._clock = page_size, clock
         self._client = client_for(base, timeout=httpx.Timeout(60, connect=15))
-        self._seen: dict[str, tuple[httpx.Response, bytes]] = {}
+        self._etag_cache: dict[str, tuple[httpx.Response, bytes]] = {}
         self._limited: ForgeUnavailable | None = None
 
     async def aclose(self) -> None:
@@ -101,14 +101,14 @@ class ForgeApi:
         return kept.split(b"\n", 1)[-1] if is_cut else kept
 
     async def _get(self, url: httpx.URL, conditional: bool = True) -> tuple[httpx.Response, bytes]:
-        seen = self._seen.get(str(url))
+        seen = self._etag_cache.get(str(url))
         headers = {"If-None-Match": seen[0].headers["ETag"]} if seen else {}
         async with self._request("GET", url, headers=headers) as response:
             if seen and response.status_code == 304:
                 return seen
             reply = response, await self._body(response)
         if conditional and "ETag" in response.headers:
-            self._seen[str(url)] = reply
+            self._etag_cache[str(url)] = reply
         return reply
 
     @contextlib.asynccontextmanager

@@ -14,7 +14,10 @@ from linx.ports.commands import CommandRunner
 
 
 class HttpForgeConnector:
-    """`runner` must not mask what it reads, since `gh` prints a token that may be known already."""
+    """Opens forges over HTTP, and asks `gh` and `ssh` about them.
+
+    `runner` must not mask what it reads, since `gh` prints a token that may be known already.
+    """
 
     def __init__(self, runner: CommandRunner, secrets: Secrets, clock: Clock) -> None:
         self._runner, self._secrets, self._clock = runner, secrets, clock

@@ -56,7 +56,7 @@ class GiteaForge(RestForge):
         path = f"/users/{user}/orgs/{repo['owner']['login']}/permissions"
         return bool((await self.api.get(path))["is_owner"])
 
-    async def _on_lines(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
+    async def _line_comments(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
         listed: list[Json] = []
         for review in reviews:
             if review["comments_count"]:

@@ -60,7 +60,7 @@ class GitHubForge(RestForge):
             # GitHub tells only those who can push, which we cannot.
             return [(await self._repo())["owner"]["login"]]
 
-    async def _on_lines(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
+    async def _line_comments(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
         review_ids = {None, *(review["id"] for review in reviews)}
         listed = await self.api.pages(f"{self._path}/pulls/{number}/comments")
         resolved = await self._resolved_threads(number) if listed else set()

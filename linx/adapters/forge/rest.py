@@ -158,7 +158,11 @@ class RestForge(abc.ABC):
             for review in reviews
             if (review["body"] or "").strip()
         )
-        found = [*await self._conversation(number), *texts, *await self._on_lines(number, reviews)]
+        found = [
+            *await self._conversation(number),
+            *texts,
+            *await self._line_comments(number, reviews),
+        ]
         return await self._with_access(sorted(found, key=lambda comment: comment.created))
 
     @reads_replies
@@ -302,7 +306,7 @@ class RestForge(abc.ABC):
         """Return those of the users who are known to have write access to the code."""
 
     @abc.abstractmethod
-    async def _on_lines(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
+    async def _line_comments(self, number: int, reviews: Sequence[Json]) -> list[ForgeComment]:
         """Return these reviews' comments on lines."""
 
     @abc.abstractmethod

@@ -24,5 +24,7 @@ own, takes in no secrets file, and writes nothing to the user's repository.
 On a cluster, `run_remote` carries a run as a chain of commits, and `work_folders` has a worker's
 copies of repos.
 
+`clone` fetches from and pushes to a forge, and `contents` reads what snapshots and commits hold.
+
 `git` runs the program itself, with hooks switched off.
 """

@@ -1,13 +1,14 @@
 """A branch that a run works on while the user goes on in their own folder.
 
-Each has a place under `$LINX_HOME/branches/`, with a folder that shows the files at the branch's
-tip and stands in for the user's. The branch's ref is the only truth: work reaches it as a commit,
-by compare-and-swap, and the folder follows whoever moves it. So the folder holds nothing that
-could be lost, and after a kill it is simply made to follow again.
+Each has a state folder under `$LINX_HOME/branches/`, with a folder that shows the files at the
+branch's tip and stands in for the user's. The branch's ref is the only truth: work reaches it as a
+commit, by compare-and-swap, and the folder follows whoever moves it. So the folder holds nothing
+that could be lost, and after a kill it is simply made to follow again.
 
 The folder is not one of git's worktrees. Those would keep the user from checking the branch out.
 
-The repo lists its places in its git directory, so they and their records stay its own if it moves.
+The repo lists its state folders in its git directory, so they and their records stay its own if it
+moves.
 """
 
 import asyncio
@@ -40,13 +41,16 @@ from linx.domain.delivery.tree import (
 from linx.domain.errors import BadInput
 from linx.domain.rules.risk import is_secrets_file
 
-# In the user's git directory: an empty file for each of its places, under that place's name.
-_PLACES = "linx/branches"
+# In the user's git directory: an empty file for each of its state folders, of the same name.
+_STATE_DIR_MARKS = "linx/branches"
 
 
 @attrs.frozen(kw_only=True)
 class BranchRecord:
-    """What a place is for. `start` stands in for the tip until the branch has been made."""
+    """Which repo and branch a state folder belongs to.
+
+    `start` stands in for the tip until the branch has been made.
+    """
 
     project: str
     name: str
@@ -54,7 +58,7 @@ class BranchRecord:
     git_dir: str = ""
     # From the repository's root to `project`.
     prefix: str = ""
-    # The name of the branch's folder, which is the repo's when the place was made.
+    # The name of the branch's folder, which is the repo's when the state folder was made.
     folder: str = ""
 
 
@@ -63,7 +67,7 @@ def branches_in(linx_home: Path) -> Path:
 
 
 def state_dir_of(branches: Path, folder: str | Path) -> Path | None:
-    """Return the place that holds a branch's folder, or None for any other folder."""
+    """Return the state folder that holds a branch's folder, or None for any other folder."""
     inside = (
         Path(folder).relative_to(branches).parts if Path(folder).is_relative_to(branches) else ()
     )
@@ -72,13 +76,13 @@ def state_dir_of(branches: Path, folder: str | Path) -> Path | None:
 
 def record_at(branches: Path, folder: str | Path) -> BranchRecord | None:
     """Return whose branch a folder shows, or None if it is no branch's folder."""
-    place = state_dir_of(branches, folder)
-    return record_in(place) if place else None
+    state_dir = state_dir_of(branches, folder)
+    return record_in(state_dir) if state_dir else None
 
 
-def record_in(place: Path) -> BranchRecord | None:
+def record_in(state_dir: Path) -> BranchRecord | None:
     try:
-        return BranchRecord(**json.loads((place / "branch.json").read_bytes()))
+        return BranchRecord(**json.loads((state_dir / "branch.json").read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -87,62 +91,66 @@ def folder_for(branches: Path, repo: RepoPaths, name: str) -> Path:
     """Return a branch's folder, which is the same from each of the user's own worktrees."""
     if name.startswith(("-", "refs/")) or name in ("HEAD", "@") or not _is_valid(repo.git, name):
         raise BadInput(f"{name!r} is not a name for a branch. Choose one such as linx/search.")
-    for place, record in state_dirs_of(branches, repo).items():
+    for state_dir, record in state_dirs_of(branches, repo).items():
         if (record.name, record.prefix) == (name, repo.prefix):
-            return place / "files" / record.folder / repo.prefix
+            return state_dir / "files" / record.folder / repo.prefix
     slug = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
     keys = (f"{repo.common_dir}\n{repo.prefix}\n{name}" + "\n" * n for n in itertools.count())
-    places = (branches / f"{slug}-{path_digest(key)[:12]}" for key in keys)
+    candidates = (branches / f"{slug}-{path_digest(key)[:12]}" for key in keys)
     # The first may have gone along with a repo that was at this path before.
-    place = next(p for p in places if not (r := record_in(p)) or r.git_dir == str(repo.common_dir))
+    state_dir = next(
+        p for p in candidates if not (r := record_in(p)) or r.git_dir == str(repo.common_dir)
+    )
     main = repo.common_dir.parent if repo.common_dir.name == ".git" else repo.root
-    return place / "files" / main.name / repo.prefix
+    return state_dir / "files" / main.name / repo.prefix
 
 
 def state_dirs_of(branches: Path, repo: RepoPaths) -> dict[Path, BranchRecord]:
-    """Return a repo's places, and point them at it if it has moved.
+    """Return a repo's state folders, and point them at it if it has moved.
 
     A copy beside its original is another repo, and gets none of them.
     """
     found = {}
-    for place in (branches / mark.name for mark in sorted((repo.common_dir / _PLACES).glob("*"))):
-        if (record := record_in(place)) is None:
+    for state_dir in (
+        branches / mark.name for mark in sorted((repo.common_dir / _STATE_DIR_MARKS).glob("*"))
+    ):
+        if (record := record_in(state_dir)) is None:
             continue
         if record.git_dir != str(repo.common_dir):
-            if Path(record.git_dir, _PLACES, place.name).exists():
+            if Path(record.git_dir, _STATE_DIR_MARKS, state_dir.name).exists():
                 continue
-            record = _follow_move(place, record, repo)
-        found[place] = record
+            record = _follow_move(state_dir, record, repo)
+        found[state_dir] = record
     return found
 
 
-def _follow_move(place: Path, record: BranchRecord, repo: RepoPaths) -> BranchRecord:
-    with locked(place / "following"):
+def _follow_move(state_dir: Path, record: BranchRecord, repo: RepoPaths) -> BranchRecord:
+    with locked(state_dir / "following"):
         # These name the old git directory, and are made again. `.helloloop/` stays.
-        remove_folder(place / "data" / "worktrees")
+        remove_folder(state_dir / "data" / "worktrees")
         for name in ("data/git/info/exclude", "shown", f"files/{record.folder}/.git"):
-            remove(place / name)
+            remove(state_dir / name)
         project, git_dir = str(repo.root / record.prefix), str(repo.common_dir)
-        _save(place, moved := attrs.evolve(record, project=project, git_dir=git_dir))
+        _save(state_dir, moved := attrs.evolve(record, project=project, git_dir=git_dir))
     return moved
 
 
-def write_record(place: Path, folder: Path, repo: RepoPaths, name: str) -> None:
-    """Record whose branch a place is for, and where the branch begins if it does not exist."""
+def write_record(state_dir: Path, folder: Path, repo: RepoPaths, name: str) -> None:
+    """Record whose branch a state folder is for, and where a branch that is new begins."""
     record = BranchRecord(
         project=str(repo.root / repo.prefix),
         name=name,
         start="" if repo.git.resolve(f"refs/heads/{name}") else _start_of_new(repo.git, name),
         git_dir=str(repo.common_dir),
         prefix=repo.prefix,
-        folder=folder.relative_to(place).parts[1],
+        folder=folder.relative_to(state_dir).parts[1],
     )
-    _save(place, record)
-    (private_folder(repo.common_dir / _PLACES) / place.name).touch()
+    _save(state_dir, record)
+    (private_folder(repo.common_dir / _STATE_DIR_MARKS) / state_dir.name).touch()
 
 
-def _save(place: Path, record: BranchRecord) -> None:
-    write_atomically(private_folder(place) / "branch.json", json.dumps(attrs.asdict(record)))
+def _save(state_dir: Path, record: BranchRecord) -> None:
+    write_atomically(private_folder(state_dir) / "branch.json", json.dumps(attrs.asdict(record)))
 
 
 def _is_valid(git: Git, name: str) -> bool:
@@ -174,19 +182,21 @@ def _start_of_new(git: Git, name: str) -> str:
 class GitBranch(GitRepository):
     """A branch and its folder. `ports.tree.Branch` says what each method promises."""
 
-    def __init__(self, repo: RepoPaths, place: Path, folder: Path, hidden: Sequence[Path]) -> None:
-        record = record_in(place)
+    def __init__(
+        self, repo: RepoPaths, state_dir: Path, folder: Path, hidden: Sequence[Path]
+    ) -> None:
+        record = record_in(state_dir)
         assert record is not None
-        self.name, self.project, self._place = record.name, record.project, place
+        self.name, self.project, self._state_dir = record.name, record.project, state_dir
         self._ref, self._git = f"refs/heads/{self.name}", repo.git
-        self._root = Path(*folder.parts[: len(place.parts) + 2])
-        super().__init__(repo, place / "data", hidden)
+        self._root = Path(*folder.parts[: len(state_dir.parts) + 2])
+        super().__init__(repo, state_dir / "data", hidden)
 
     def _new_index(self, folder: Path) -> Index:
-        return Index(self._objects, self._root, self._place, self._hidden)
+        return Index(self._objects, self._root, self._state_dir, self._hidden)
 
     def _journal_folder(self) -> Path:
-        return self._place / "journals"
+        return self._state_dir / "journals"
 
     @property
     def as_branch(self) -> Self:
@@ -195,7 +205,7 @@ class GitBranch(GitRepository):
     # The tip, and the files that follow it.
 
     def _head(self) -> Head:
-        record = record_in(self._place)
+        record = record_in(self._state_dir)
         if tip := self._git.resolve(self._ref) or (record and record.start):
             return Head(branch=self.name, commit=tip)
         raise TreeError(
@@ -229,7 +239,7 @@ class GitBranch(GitRepository):
         return self._index.snapshot() if is_current else self._sync_to_tip()
 
     def _sync_to_tip(self) -> Snapshot:
-        with locked(self._place / "following"):
+        with locked(self._state_dir / "following"):
             tip = self._head().commit
             files = self._files_at(tip)
             is_made = self._shown()[0] == tip and (self._root / ".git").is_file()
@@ -239,12 +249,12 @@ class GitBranch(GitRepository):
 
     def _check_out(self, tip: str, files: Snapshot) -> None:
         fill_worktree(self._objects, self._index, files, tip)
-        write_atomically(self._place / "shown", f"{tip} {files}", durable=False)
+        write_atomically(self._state_dir / "shown", f"{tip} {files}", durable=False)
 
     def _shown(self) -> tuple[str, Snapshot]:
         """Return the commit that the folder was last made to show, and its files."""
         try:
-            commit, _, files = (self._place / "shown").read_text().partition(" ")
+            commit, _, files = (self._state_dir / "shown").read_text().partition(" ")
         except FileNotFoundError:
             return "", ""
         return commit, files
@@ -290,7 +300,10 @@ class GitBranch(GitRepository):
         return await in_thread(self._commit, before, after, message)
 
     def _require_free(self) -> None:
-        """Raise if the user has the branch: moving it would leave its reversal staged there."""
+        """Raise TreeError if the user has the branch checked out.
+
+        Moving it would show there as staged changes.
+        """
         if folder := commits.checked_out_in(self._objects.repo, self._ref):
             raise TreeError(
                 f"The branch {self.name} is checked out in {folder}, so linx leaves it alone. "
@@ -300,12 +313,12 @@ class GitBranch(GitRepository):
     def _create(self) -> None:
         if not self._git.resolve(self._ref):
             self._git.run("update-ref", "-m", "linx: create", self._ref, self._head().commit, "")
-        if record := record_in(self._place):
-            _save(self._place, attrs.evolve(record, start=""))
+        if record := record_in(self._state_dir):
+            _save(self._state_dir, attrs.evolve(record, start=""))
 
     def _commit(self, before: Snapshot, after: Snapshot, message: str) -> str | None:
         objects = self._objects
-        with locked(self._place / "following"):
+        with locked(self._state_dir / "following"):
             tip = self._head().commit
             if self._files_at(tip) != before:
                 raise BranchMoved(self.name)
@@ -333,7 +346,7 @@ class GitBranch(GitRepository):
     # What it needs from the user's folder.
 
     async def tip_with_user_manifests(self) -> Snapshot:
-        return await in_thread(self._installed_for)
+        return await in_thread(self._tip_with_user_manifests)
 
     async def take_docs(self, path: str, files: Sequence[str]) -> str:
         return await in_thread(self._take_docs, path, files)
@@ -349,7 +362,7 @@ class GitBranch(GitRepository):
             await in_thread(self._copy_docs_to, Path(worktree.path))
             yield worktree
 
-    def _installed_for(self) -> Snapshot:
+    def _tip_with_user_manifests(self) -> Snapshot:
         files, users = self._sync_to_tip(), self._git.resolve("HEAD") or self._head().commit
         changed = (each.path for each in self._objects.differences(self._head().commit, users))
         prefix = self._objects.repo.prefix

@@ -44,7 +44,7 @@ _UNFINISHED = {
 }
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 # The old lines from one index up to another, and the lines that replace them.
-_Edit = tuple[int, int, list[bytes]]
+_LineEdit = tuple[int, int, list[bytes]]
 
 
 def head(git: Git) -> Head:
@@ -160,7 +160,7 @@ def subjects(git: Git, tip: str) -> list[str]:
     return [each for each in found if not re.match(r'(Revert|Reapply) "|(fixup|squash)! ', each)]
 
 
-def commit_with(git: Git, tip: str, line: str) -> str | None:
+def find_commit_with(git: Git, tip: str, line: str) -> str | None:
     """Return the newest of a branch's latest commits whose message has this line."""
     options = (f"-{_SEARCHED}", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%B")
     messages = (each.split("\n") for each in git.fields("log", *options, tip, "--")) if tip else ()
@@ -366,7 +366,7 @@ def merge_adjacent(objects: Objects, ours: Difference, theirs: Difference) -> Ve
     return Version(theirs.new.mode if ours.new.mode == ours.old.mode else ours.new.mode, blob)
 
 
-def _edits(objects: Objects, difference: Difference, lines: list[bytes]) -> list[_Edit]:
+def _edits(objects: Objects, difference: Difference, lines: list[bytes]) -> list[_LineEdit]:
     diff = objects.git.run("diff", "-U0", "--no-ext-diff", difference.old.blob, difference.new.blob)
     edits = []
     for numbers in _HUNK.findall(diff):

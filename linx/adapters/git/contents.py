@@ -1,4 +1,4 @@
-"""What snapshots and commits hold. `ports.tree.RepoInspector` says what each method promises."""
+"""What snapshots and commits hold. `ports.tree.RepoContents` says what each method promises."""
 
 import os
 import posixpath

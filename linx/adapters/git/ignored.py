@@ -83,7 +83,7 @@ class IgnoredFiles:
         # When set-up ran, as file times.
         self._set_up_times: list[range] = []
 
-    def note(self) -> str:
+    def save_listing(self) -> str:
         """Store a listing, and return its name, which has the moment when it was made."""
         listing = self._list(self._unlisted)
         self._unlisted = set(listing.unlisted)

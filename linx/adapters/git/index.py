@@ -14,7 +14,7 @@ from linx.adapters.git.git import Git, GitFailed, Stamp, locked, stamp_of
 from linx.adapters.git.objects import EXECUTABLE, Objects
 from linx.adapters.git.pipes import refusing_pipes
 from linx.adapters.system.files import write_atomically
-from linx.domain.delivery.tree import CACHES, MAX_FILE, LeftOut, Snapshot
+from linx.domain.delivery.tree import CACHES, MAX_FILE_BYTES, LeftOut, Snapshot
 from linx.domain.rules.risk import is_secrets_file
 
 DRAFT = ".linx-landing.tmp"
@@ -24,7 +24,9 @@ _DEPENDENCY_ENDINGS = tuple(f"/{name}" for name in _DEPENDENCIES)
 PATHSPECS_AT_ONCE = 100
 # File times are coarse: a change this soon after the last might leave them as they were.
 SETTLED_NS = 2 * 10**9
-_CLOSED = re.compile(r"(?:warning: could not open directory '(.*)'|(.*)): Permission denied")
+_PERMISSION_DENIED = re.compile(
+    r"(?:warning: could not open directory '(.*)'|(.*)): Permission denied"
+)
 
 
 class Index:
@@ -151,7 +153,7 @@ class Index:
         """
         if self._walk is None:
             with self.locked():
-                entries = self._list_outside([])
+                entries = self._list_unindexed([])
                 self._walk = entries, self._new_files(entries, [])
         (entries, new), self._walk = self._walk, None
         return entries, {*new, *(path.removesuffix("/") for path in self._hidden)}
@@ -213,17 +215,17 @@ class Index:
         changed = self.git.fields("diff-files", "--name-status", warnings=warnings)
         states = dict(zip(changed[1::2], changed[::2], strict=True))
         self.remove([path for path, state in states.items() if state == "D"])
-        entries = self._list_outside(warnings)
+        entries = self._list_unindexed(warnings)
         new = self._new_files(entries, warnings)
         self._walk = entries, new
-        closed = filter(None, map(_CLOSED.fullmatch, warnings))
+        closed = filter(None, map(_PERMISSION_DENIED.fullmatch, warnings))
         self._unreadable = {match[1] or match[2] for match in closed}
         edited = [path for path, state in states.items() if state != "D"]
         self.add(self._fit_to_add([*edited, *new, *self._tracked_though_ignored()]))
 
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         """Return the paths less those that are unreadable or too large, and note those."""
-        large = {path for path in paths if self._size_of(path) > MAX_FILE}
+        large = {path for path in paths if self._size_of(path) > MAX_FILE_BYTES}
         repo = self._objects.repo
         if large:
             large -= set(repo.git.fields("ls-files", "--", *(f":(literal){p}" for p in large)))
@@ -262,7 +264,7 @@ class Index:
         entry = f"{EXECUTABLE if mode & 0o100 else '100644'} {blob}\t{path}"
         self.git.update_index("--index-info", entries=[entry])
 
-    def _list_outside(self, warnings: list[str]) -> list[str]:
+    def _list_unindexed(self, warnings: list[str]) -> list[str]:
         """Return the topmost files and folders that the index lacks, ignored or not."""
         options = ("--others", "--directory", *self._walk_options, *self._pathspec)
         return self.git.fields("ls-files", *options, warnings=warnings)

@@ -43,7 +43,7 @@ def land(objects: Objects, index: Index, before: Snapshot, after: Snapshot) -> N
 
         # A file such as `.env` enters a snapshot when a Task stops ignoring it. Taking that Task
         # back must hide the file again, not delete it.
-        rules = {d.path: d for d in differences if _is_rule(root, d.path)}
+        rules = {d.path: d for d in differences if _is_writable_gitignore(root, d.path)}
         apply(list(rules.values()), set())
         rest = [d for d in differences if d.path not in rules]
         apply(rest, index.ignored_by_now() if rules and deleted else set())
@@ -97,7 +97,7 @@ def _shared_inode(file: Path) -> tuple[int, int] | None:
     return (found.st_dev, found.st_ino) if is_shared else None
 
 
-def _is_rule(root: Path, path: str) -> bool:
+def _is_writable_gitignore(root: Path, path: str) -> bool:
     """Return whether the path is an ignore file that can be written before anything else."""
     return os.path.basename(path) == ".gitignore" and not blocked_parent(root, path)
 

@@ -39,7 +39,7 @@ from linx.domain.delivery.tree import (
 )
 
 if TYPE_CHECKING:
-    from linx.ports.tree import Branch, RepoInspector
+    from linx.ports.tree import Branch, RepoContents
 
 _MAX_REF_NAME = 200
 _START = "Files at the start of the Task"
@@ -91,7 +91,7 @@ class _GitFiles:
             yield
 
     async def list_ignored(self) -> str:
-        return await in_thread(self._ignored.note)
+        return await in_thread(self._ignored.save_listing)
 
     async def ignored_changes(self, listing: str) -> IgnoredChanges:
         if self._swaps.under_way:
@@ -131,7 +131,7 @@ class GitWorktree(_GitFiles):
     tidied = False
 
     def __init__(self, objects: Objects, index: Index, head: Callable[[], Head]) -> None:
-        """Use this index. `head` gives the branch and the commit that the work is for."""
+        """Open the worktree that `index` covers. `head` gives the work's branch and commit."""
         super().__init__(objects, index, index.file.parent / "aside")
         self._head = head
 
@@ -194,7 +194,7 @@ class GitRepository(_GitFiles):
     _index_class = Index
 
     def __init__(self, repo: RepoPaths, folder: Path, hidden: Sequence[Path]) -> None:
-        """Open it, with `folder` for linx's own data. `hidden` folders stay out of snapshots."""
+        """Open the repository. `folder` is for linx's data. `hidden` ones are in no snapshot."""
         self._objects = Objects(repo, folder / "git")
         inside = (path for path in hidden if path.is_relative_to(repo.root))
         self._hidden = [f"{path.relative_to(repo.root)}/" for path in inside]
@@ -232,7 +232,7 @@ class GitRepository(_GitFiles):
         )
 
     @property
-    def contents(self) -> "RepoInspector":
+    def contents(self) -> "RepoContents":
         from linx.adapters.git.contents import GitContents
 
         return GitContents(self._objects)
@@ -265,9 +265,9 @@ class GitRepository(_GitFiles):
         git = self._objects.repo.git
         return await in_thread(lambda: commits.subjects(git, self._head().commit))
 
-    async def commit_with(self, line: str) -> str | None:
+    async def find_commit_with(self, line: str) -> str | None:
         git = self._objects.repo.git
-        return await in_thread(lambda: commits.commit_with(git, self._head().commit, line))
+        return await in_thread(lambda: commits.find_commit_with(git, self._head().commit, line))
 
     async def try_signing(self) -> None:
         await in_thread(commits.try_signing, self._objects.repo.git)

@@ -73,20 +73,20 @@ class Swaps:
         """Return the name for a swap. A later one sorts after an earlier one."""
         return self._folder / f"{len(self._open):03}-{time.time_ns()}"
 
-    def show(self, place: Path, present: Snapshot, shown: Snapshot) -> None:
+    def show(self, swap_dir: Path, present: Snapshot, shown: Snapshot) -> None:
         """Make the files, which are `present`, equal to `shown`."""
         differences = self._objects.differences(present, shown)
         written = [difference for difference in differences if difference.new.exists]
         paths = {difference.path for difference in differences}
         paths.update(path for d in written for path in in_the_way(self._root, d.path, set()))
-        self._begin(place, paths, {d.path: d.new for d in written}, present)
+        self._begin(swap_dir, paths, {d.path: d.new for d in written}, present)
         write_files(self._objects, self._root, written)
         for difference in written:
             self._touch(difference.path)
 
-    def hide(self, place: Path, paths: Collection[str]) -> None:
+    def hide(self, swap_dir: Path, paths: Collection[str]) -> None:
         """Move ignored files, or whole ignored folders, out of the folder."""
-        self._begin(place, paths, {}, None)
+        self._begin(swap_dir, paths, {}, None)
 
     def discard(self, paths: Collection[str]) -> None:
         """Delete ignored files or whole ignored folders, and the folders that this empties."""
@@ -97,12 +97,12 @@ class Swaps:
                 (self._root / path).unlink(missing_ok=True)
         self._prune(folders_above(paths))
 
-    def end(self, place: Path, rescue: _Rescuer) -> None:
+    def end(self, swap_dir: Path, rescue: _Rescuer) -> None:
         """Put the files back, however far the swap came."""
         try:
-            self._restore(place, rescue)
+            self._restore(swap_dir, rescue)
         finally:
-            if held := self._open.pop(place, None):
+            if held := self._open.pop(swap_dir, None):
                 held.close()
 
     def recover(self, rescue: _Rescuer) -> None:
@@ -110,26 +110,26 @@ class Swaps:
         if not any(self._folder.glob("*-*")):
             return
         with locked(self._folder):
-            for place in sorted(self._folder.glob("*-*"), reverse=True):
+            for swap_dir in sorted(self._folder.glob("*-*"), reverse=True):
                 try:
-                    held = (place / "lock").open("ab")
+                    held = (swap_dir / "lock").open("ab")
                 except FileNotFoundError:
                     continue  # Its process has just ended it.
                 with held:
                     if try_lock(held.fileno()):
-                        self._restore(place, rescue)
+                        self._restore(swap_dir, rescue)
 
     def _begin(
         self,
-        place: Path,
+        swap_dir: Path,
         paths: Collection[str],
         shown: Mapping[str, Version],
         present: Snapshot | None,
     ) -> None:
         root = self._root
         with locked(self._folder):
-            self._open[place] = (private_folder(place) / "lock").open("ab")
-            try_lock(self._open[place].fileno())
+            self._open[swap_dir] = (private_folder(swap_dir) / "lock").open("ab")
+            try_lock(self._open[swap_dir].fileno())
         folders = folders_above(paths)
         journal = _SwapJournal(
             # A folder in the place of a shown file is emptied file by file.
@@ -145,28 +145,28 @@ class Swaps:
             present=present,
             branch=self._branch(),
         )
-        write_atomically(place / "journal", json.dumps(attrs.asdict(journal)))
+        write_atomically(swap_dir / "journal", json.dumps(attrs.asdict(journal)))
         for number, path in enumerate(journal.moved):
             self._note_time(path)
-            _move(root / path, place / str(number))
+            _move(root / path, swap_dir / str(number))
         # A folder that is left empty could still be imported.
         self._prune(folders - folders_above(shown))
 
-    def _restore(self, place: Path, rescue: _Rescuer) -> None:
-        if (place / "journal").exists():
-            journal = _SwapJournal(**json.loads((place / "journal").read_bytes()))
+    def _restore(self, swap_dir: Path, rescue: _Rescuer) -> None:
+        if (swap_dir / "journal").exists():
+            journal = _SwapJournal(**json.loads((swap_dir / "journal").read_bytes()))
             # A file with no copy here was never moved, or is back already.
-            saved = {path: place / str(number) for number, path in enumerate(journal.moved)}
+            saved = {path: swap_dir / str(number) for number, path in enumerate(journal.moved)}
             saved = {path: copy for path, copy in saved.items() if os.path.lexists(copy)}
             if journal.present:
                 saved = self._take_out_shown(journal, journal.present, saved, rescue)
             self._move_back(journal, saved)
-            (place / "journal").unlink()
+            (swap_dir / "journal").unlink()
             if journal.present:
                 self._index.go_back_to(journal.present)
         self._index.forget_walk()
-        with contextlib.nullcontext() if place not in self._open else locked(self._folder):
-            remove_folder(place)
+        with contextlib.nullcontext() if swap_dir not in self._open else locked(self._folder):
+            remove_folder(swap_dir)
 
     def _take_out_shown(
         self, journal: _SwapJournal, present: Snapshot, saved: Mapping[str, Path], rescue: _Rescuer

@@ -166,8 +166,10 @@ class LocalTrees:
             if known.git_folder.exists():
                 return known
             del self._repositories[path]
-        if place := branches.state_dir_of(self._branches, path):
-            return self._repositories.setdefault(path, await in_thread(self._branch, place, path))
+        if state_dir := branches.state_dir_of(self._branches, path):
+            return self._repositories.setdefault(
+                path, await in_thread(self._branch, state_dir, path)
+            )
         own = self._folder / key_of(path)
         hidden = [*self._homes, Path(self._loop_folder(str(path)))]
         # A plain folder is looked at again each time, as a Task may have run `git init`.
@@ -202,10 +204,10 @@ class LocalTrees:
     async def prepare_branch(self, workspace: str, name: str) -> branches.GitBranch:
         repo = await in_thread(self._repo_for_branch, workspace)
         path = await in_thread(branches.folder_for, self._branches, repo, name)
-        place = branches.state_dir_of(self._branches, path)
-        assert place is not None
-        await in_thread(branches.write_record, place, path, repo, name)
-        self._repositories[path] = branch = await in_thread(self._branch, place, path)
+        state_dir = branches.state_dir_of(self._branches, path)
+        assert state_dir is not None
+        await in_thread(branches.write_record, state_dir, path, repo, name)
+        self._repositories[path] = branch = await in_thread(self._branch, state_dir, path)
         await branch.require_free()
         await branch.sync_to_tip()
         return branch
@@ -218,13 +220,13 @@ class LocalTrees:
             return repo
         raise BadInput(f"{path} is not under git, so it has no branches. Run `git init` there.")
 
-    def _branch(self, place: Path, folder: Path) -> branches.GitBranch:
+    def _branch(self, state_dir: Path, folder: Path) -> branches.GitBranch:
         record = branches.record_at(self._branches, folder)
-        project = Path(record.project if record else place / "nowhere")
+        project = Path(record.project if record else state_dir / "nowhere")
         if not (repo := project.is_dir() and find_repository(project, self._env)):
             raise TreeError(
                 f"{folder} shows a branch of a repo that has moved or is gone. "
                 "Run the command in the repo, with --branch."
             )
         loop_folders = (Path(self._loop_folder(str(project))), (project / DOCS_COPY).parent)
-        return branches.GitBranch(repo, place, folder, [*self._homes, *loop_folders])
+        return branches.GitBranch(repo, state_dir, folder, [*self._homes, *loop_folders])

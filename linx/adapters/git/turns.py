@@ -12,7 +12,7 @@ from linx.adapters.git.index import PATHSPECS_AT_ONCE, SETTLED_NS, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.git.repository import GitRepository
 from linx.domain.checkpoints import Checkpoint
-from linx.domain.delivery.tree import MAX_FILE, Merge, Snapshot, TreeError
+from linx.domain.delivery.tree import MAX_FILE_BYTES, Merge, Snapshot, TreeError
 from linx.domain.rules.risk import is_secrets_file
 
 # The most that one checkpoint copies of files that git does not track.
@@ -49,8 +49,8 @@ class _TurnIndex(Index):
         self._walked = {**dict.fromkeys(folders), **self._walked}
         super().add(paths)
 
-    def _list_outside(self, warnings: list[str]) -> list[str]:
-        """Walk only the folders that have gained or lost a name, as a turn waits for this twice.
+    def _list_unindexed(self, warnings: list[str]) -> list[str]:
+        """Return the topmost paths that the index lacks, walking only the folders that changed.
 
         The result may name more than is outside the index by now, which costs only a look.
         """
@@ -62,7 +62,7 @@ class _TurnIndex(Index):
         if len(changed) > PATHSPECS_AT_ONCE or any(
             prefix.startswith(each) or each == "/" for each in changed
         ):
-            self.not_indexed = super()._list_outside(warnings)
+            self.not_indexed = super()._list_unindexed(warnings)
         elif changed:
             options = ("--others", "--directory", *self._walk_options, "--")
             named = (f":(literal){folder}" for folder in changed)
@@ -74,8 +74,8 @@ class _TurnIndex(Index):
     def _fit_to_add(self, paths: list[str]) -> list[str]:
         self.secrets |= set(filter(is_secrets_file, paths))
         sizes = {path: self._size_of(path) for path in paths if path not in self.secrets}
-        self._large = {path for path, size in sizes.items() if size > MAX_FILE}
-        sizes = {path: size for path, size in sizes.items() if size <= MAX_FILE}
+        self._large = {path for path, size in sizes.items() if size > MAX_FILE_BYTES}
+        sizes = {path: size for path, size in sizes.items() if size <= MAX_FILE_BYTES}
         if sum(sizes.values()) > MAX_UNTRACKED_BYTES:
             untracked = sizes.keys() - self._objects.repo.git.fields("ls-files")
             if sum(sizes[path] for path in untracked) > MAX_UNTRACKED_BYTES:

@@ -91,8 +91,8 @@ class HelloLoopFolders:
         if state_dir_of(self._branches, repo):
             # Runs on several branches must not share a folder that `--config-dir` names.
             record = record_at(self._branches, repo)
-            users = Path(record.project) if record else None
-            return HelloLoopFiles(Path(repo), FOLDER, self.repo_id, self._secrets, users)
+            user_folder = Path(record.project) if record else None
+            return HelloLoopFiles(Path(repo), FOLDER, self.repo_id, self._secrets, user_folder)
         name = self._name_in.get(repo, self._name)
         return HelloLoopFiles(Path(repo), name, self.repo_id, self._secrets)
 
@@ -139,10 +139,15 @@ class HelloLoopFiles:
         name: str,
         id_of: Callable[[str], str],
         secrets: Secrets,
-        users: Path | None = None,
+        user_folder: Path | None = None,
     ) -> None:
-        """Open it. `users` is the user's folder, if `repo` is a branch's."""
-        self._repo, self._id_of, self._secrets, self._users = repo, id_of, secrets, users
+        """Open the folder `name` in `repo`. If that is a branch's, `user_folder` is the user's."""
+        self._repo, self._id_of, self._secrets, self._user_folder = (
+            repo,
+            id_of,
+            secrets,
+            user_folder,
+        )
         self._folder = Path(os.path.normpath(repo / name))
         if repo.is_relative_to(self._folder):
             raise BadInput(f"--config-dir {name} holds the repo itself. Name a folder of its own.")
@@ -226,7 +231,7 @@ class HelloLoopFiles:
         self.update_project(requiredDocs=list(docs))
 
     def default_checks(self) -> tuple[str, ...]:
-        repos = filter(None, (self._users, self._repo))
+        repos = filter(None, (self._user_folder, self._repo))
         folders = [each for repo in repos for each in _named_like(repo, r"\.helloagents?")]
         paths = [path for folder in folders for path in _named_like(folder, r"verify\.ya?ml")]
         commands = [command for path in paths for command in read_commands(path)]

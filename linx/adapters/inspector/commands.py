@@ -120,7 +120,7 @@ _CD_COMMANDS = programs.names("cd pushd popd chdir")
 # After any other step, an earlier `cd` may have failed or been left behind.
 _KEEP_FOLDER = programs.names("&& | |& ( { !")
 
-Folders = frozenset[str]
+WorkingDirs = frozenset[str]
 
 
 def inspect_script(text: str, folder: str, found: Findings) -> None:
@@ -141,7 +141,7 @@ class _ScriptWalker:
     # What is printed may become a command's arguments, as in `echo .env | xargs cat`.
     output_is_used: bool = False
 
-    def script(self, text: str, start: Folders, depth: int) -> None:
+    def script(self, text: str, start: WorkingDirs, depth: int) -> None:
         if not self._within_limits(depth, 1):
             return
         script = parse(text)
@@ -162,7 +162,7 @@ class _ScriptWalker:
                 here = entered if sure else _capped(here | entered)
                 anywhere = _capped(anywhere | entered)
 
-    def _command(self, command: Command, folders: Folders, depth: int) -> None:
+    def _command(self, command: Command, folders: WorkingDirs, depth: int) -> None:
         if not self._within_limits(depth, len(command.words) + len(command.redirections)):
             return
         if command.words:
@@ -186,7 +186,7 @@ class _ScriptWalker:
         self,
         words: Argv,
         command: Command,
-        folders: Folders,
+        folders: WorkingDirs,
         depth: int,
         *,
         needs_rule: bool,
@@ -227,7 +227,7 @@ class _ScriptWalker:
                 inner, command, folders, depth + 1, needs_rule=finds, finder=words if finds else ()
             )
 
-    def _files(self, words: Argv, command: Command, folders: Folders, finder: Argv) -> None:
+    def _files(self, words: Argv, command: Command, folders: WorkingDirs, finder: Argv) -> None:
         found = self.found
         for path in read_files(words):
             found.implied += self._paths(ToolKind.READ, path, command, folders)
@@ -235,7 +235,7 @@ class _ScriptWalker:
         sweeps = bool(changed) and changes_all_below(words)
         for path in changed:
             if path == UNKNOWN and finder and not {"-L", "-follow"}.intersection(finder):
-                self._change_found(finder, command, folders)
+                self._add_edits_under_find_roots(finder, command, folders)
                 continue
             edits = self._paths(ToolKind.EDIT, path, command, folders)
             found.implied += edits
@@ -247,23 +247,25 @@ class _ScriptWalker:
                 tops = [glob[:-1] or "." for glob in starred if posixpath.basename(glob) == "*"]
                 for top in tops:
                     edits += self._paths(ToolKind.EDIT, top, command, folders)
-                self._note_if_whole(edits)
+                self._note_if_whole_workspace(edits)
 
-    def _change_found(self, finder: Argv, command: Command, folders: Folders) -> None:
+    def _add_edits_under_find_roots(
+        self, finder: Argv, command: Command, folders: WorkingDirs
+    ) -> None:
         """Add a change to what `find` finds, which lies somewhere under its roots."""
         for root in programs.find_roots(finder[1:]):
             edits = self._paths(ToolKind.EDIT, root, command, folders)
             # Any deny rule for edits might match one of the files.
             self.found.implied += (attrs.evolve(e, aliases=(*e.aliases, UNKNOWN)) for e in edits)
             if changes_all_below(finder):
-                self._note_if_whole(edits)
+                self._note_if_whole_workspace(edits)
 
-    def _note_if_whole(self, edits: list[Act]) -> None:
+    def _note_if_whole_workspace(self, edits: list[Act]) -> None:
         if any(edit.target == "." for edit in edits):
             whole = Act(kind=ToolKind.EDIT, target=EVERYTHING, aliases=(UNKNOWN,))
             self.found.implied.append(whole)
 
-    def _redirect(self, redirection: Redirection, folders: Folders) -> None:
+    def _redirect(self, redirection: Redirection, folders: WorkingDirs) -> None:
         operator, target = redirection.operator, redirection.target
         copies_stream = operator.endswith("&") and re.fullmatch(r"[0-9]+|-", target)
         if operator.startswith("<<") or copies_stream or target in _NO_FILE:
@@ -276,7 +278,9 @@ class _ScriptWalker:
             else:
                 found.implied.append(found.resolver.act(ToolKind.READ, target, folder))
 
-    def _paths(self, kind: ToolKind, word: str, command: Command, folders: Folders) -> list[Act]:
+    def _paths(
+        self, kind: ToolKind, word: str, command: Command, folders: WorkingDirs
+    ) -> list[Act]:
         if word in _NO_FILE:
             return []
         resolver = self.found.resolver
@@ -287,7 +291,7 @@ class _ScriptWalker:
             for path in (pattern and resolver.matching(pattern, folder)) or [word]
         ]
 
-    def _entered(self, path: str, folders: Folders) -> Folders:
+    def _entered(self, path: str, folders: WorkingDirs) -> WorkingDirs:
         resolver = self.found.resolver
         return _capped(frozenset(new for old in folders for new in resolver.entered(path, old)))
 
@@ -350,5 +354,5 @@ def _destination(move: Argv) -> str:
     return paths[0] if len(paths) == 1 and not paths[0].startswith(("+", "-")) else UNKNOWN
 
 
-def _capped(folders: Folders) -> Folders:
+def _capped(folders: WorkingDirs) -> WorkingDirs:
     return folders if len(folders) <= MAX_FOLDERS else frozenset([UNKNOWN])

@@ -46,7 +46,7 @@ class PathResolver:
         if UNKNOWN in joined or len(joined) > MAX_PATH:
             return self._uncertain(kind, joined[:MAX_PATH] + UNKNOWN * (len(joined) > MAX_PATH))
         real, written = self._real(joined), os.path.normpath(joined)
-        self._note_if_in_home(real)
+        self._note_if_in_linx_home(real)
         outside = not within(real, self._workspace)
         spellings = [real]
         if within(real, self._user):
@@ -90,7 +90,7 @@ class PathResolver:
         """Note linx's folders wherever the text names them, as inside a script for Python."""
         self.reached_home |= bool(_HOME_VARIABLE.search(text))
         for path in set(_ROOTED_PATH.findall(_USER_VARIABLE.sub("~", text))):
-            self._note_if_in_home(os.path.normpath(self._joined(path, "/")))
+            self._note_if_in_linx_home(os.path.normpath(self._joined(path, "/")))
 
     def _real(self, path: str) -> str:
         """Return the path with its links resolved, as the requester's own system would."""
@@ -111,7 +111,7 @@ class PathResolver:
     def _uncertain(self, kind: ToolKind, path: str) -> Act:
         known = path.partition(UNKNOWN)[0]
         if known:
-            self._note_if_in_home(self._real(known))
+            self._note_if_in_linx_home(self._real(known))
         # The unknown stretch may hold `../`, so the path could be any.
         return Act(kind=kind, target=self._short(path), aliases=(UNKNOWN,))
 
@@ -129,7 +129,7 @@ class PathResolver:
             return path
         return path.removeprefix(self._workspace).lstrip("/") or "."
 
-    def _note_if_in_home(self, path: str) -> None:
+    def _note_if_in_linx_home(self, path: str) -> None:
         if not (self._in_worktree and within(path, self._workspace)):
             # Many disks ignore case.
             self.reached_home |= any(within(path.lower(), home) for home in self._homes)
@@ -152,7 +152,7 @@ class Findings:
             understood=self.understood and bool(parts),
             implied=tuple(act for act in dict.fromkeys(self.implied) if act not in parts),
             named=tuple(dict.fromkeys(self.named)),
-            in_home=self.resolver.reached_home,
+            in_linx_home=self.resolver.reached_home,
             plan_folders=plan_folders,
         )
 

@@ -77,7 +77,7 @@ class ArchiveJournal:
         self._summary = lines.path.with_name("session.json")
         self._described: Entry = {}
 
-    def follow(self, leaf: Message | None) -> None:
+    def set_leaf(self, leaf: Message | None) -> None:
         """Do nothing: the archive is a flat list, and each prompt names its own parent."""
 
     def begin(self, prompt: Message) -> None:
@@ -94,7 +94,7 @@ class ArchiveJournal:
         # The LinX CLI knows no `stdin` stream, and files what it sent under `system`.
         self._write(stream if stream in ("stdout", "stderr") else "system", line, ())
 
-    def describe(self, record: SessionRecord) -> None:
+    def update_record(self, record: SessionRecord) -> None:
         running = record.status is SessionStatus.ACTIVE
         facts = {
             "id": record.id,

@@ -91,7 +91,7 @@ class PiJournal:
             header |= {"timestamp": timestamp(record.created), "cwd": record.workspace}
             lines.append(header | ({"issueId": record.issue_id} if record.issue_id else {}))
 
-    def follow(self, leaf: Message | None) -> None:
+    def set_leaf(self, leaf: Message | None) -> None:
         wanted = None if leaf is None else _entry_ids(leaf)[-1]
         self._leaf = wanted if wanted in (None, self._leaf) else self._written_or_last(str(wanted))
 
@@ -110,7 +110,7 @@ class PiJournal:
     def trace(self, stream: str, line: str) -> None:
         """Do nothing: the built-in agent has no protocol traffic to archive."""
 
-    def describe(self, record: SessionRecord) -> None:
+    def update_record(self, record: SessionRecord) -> None:
         if record.model and record.model != self._record.model:
             provider, _, model = record.model.partition("/")
             self._write("model_change", os.urandom(6).hex(), provider=provider, modelId=model)

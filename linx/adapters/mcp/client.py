@@ -55,10 +55,10 @@ class McpClient:
         self._state, self._problem, self._stderr = McpState.STARTING, "", ""
         self._peer: Peer | None = None
         # Set while the list of tools is not about to change. A turn waits until the deadline.
-        self._settled, self._deadline = asyncio.Event(), time.monotonic() + server.startup_wait
-        self._needs_attention = asyncio.Event()
+        self._tools_ready, self._deadline = asyncio.Event(), time.monotonic() + server.startup_wait
+        self._wake = asyncio.Event()
         self._flood = _FloodMeter()
-        self._tokens = itertools.count(1)
+        self._progress_tokens = itertools.count(1)
         self._calls: dict[int, _RunningCall] = {}
         self._questions = 0
         self._warnings: set[str] = set()
@@ -71,13 +71,13 @@ class McpClient:
 
     async def wait_until_ready(self) -> None:
         """Wait for a start or a new list of tools, but no longer than `startup_wait` in all."""
-        if self._settled.is_set():
+        if self._tools_ready.is_set():
             return
         if (left := self._deadline - time.monotonic()) > 0:
             waiting = f"Waiting for the MCP server {self.name}…"
             self._host.emit(SessionNote(waiting, NoteLevel.PROGRESS))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), left)
+                await asyncio.wait_for(self._tools_ready.wait(), left)
         if self._state is McpState.STARTING:
             self._warn(
                 f"has not started within {self.server.startup_wait:g} s. Its tools are left out "
@@ -93,7 +93,7 @@ class McpClient:
                 # If another message met that, the call had been taken and may have acted.
                 if expiry.refused != "tools/call":
                     raise
-                self._unsettle()
+                self._mark_tools_stale()
                 await self.wait_until_ready()
                 result = await self._call(tool, arguments)
         except TimeoutError:
@@ -104,7 +104,7 @@ class McpClient:
             raise BadInput(self._cut(f"The server refused the call: {error}")) from error
         except LinxError as error:
             # So that the next step waits until the failure is reported, and the tools are gone.
-            self._unsettle()
+            self._mark_tools_stale()
             raise BadInput(
                 self._cut(f"The server {error}. The call may not have been done.")
             ) from error
@@ -116,7 +116,7 @@ class McpClient:
     async def close(self) -> None:
         await tasks.cancel_and_wait([self._running])
         self._state, self.tools = McpState.STOPPED, {}
-        self._settled.set()
+        self._tools_ready.set()
 
     # The connection's life.
 
@@ -130,7 +130,7 @@ class McpClient:
                 self._fail(f"answered with an error: {error}")
             except LinxError as error:
                 if isinstance(error, SessionExpired) and self._state is McpState.READY:
-                    self._unsettle()
+                    self._mark_tools_stale()
                     self._state = McpState.STARTING
                 else:
                     self._fail(str(error))
@@ -153,9 +153,9 @@ class McpClient:
         # A hand-written server often announces nothing, and has tools all the same.
         may_have_tools = announces_tools or not capabilities
         closed = asyncio.create_task(peer.wait_closed())
-        closed.add_done_callback(lambda _: self._needs_attention.set())
+        closed.add_done_callback(lambda _: self._wake.set())
         while peer.failure is None:
-            self._needs_attention.clear()
+            self._wake.clear()
             async with tasks.awake_timeout(self.server.timeout):
                 try:
                     self.tools = await self._list_tools(peer) if may_have_tools else {}
@@ -163,10 +163,10 @@ class McpClient:
                     if announces_tools:
                         raise
             self._state = McpState.READY
-            self._settled.set()
-            if self._needs_attention.is_set():
+            self._tools_ready.set()
+            if self._wake.is_set():
                 await asyncio.sleep(_RELIST_SECONDS)
-            await self._needs_attention.wait()
+            await self._wake.wait()
         raise peer.failure
 
     def _new_peer(self, transport: Transport) -> Peer:
@@ -204,9 +204,9 @@ class McpClient:
                 self._warn(f"has a tool that is left out: {error}.")
         return listed
 
-    def _unsettle(self) -> None:
-        if self._settled.is_set() and self._state is McpState.READY:
-            self._settled.clear()
+    def _mark_tools_stale(self) -> None:
+        if self._tools_ready.is_set() and self._state is McpState.READY:
+            self._tools_ready.clear()
             self._deadline = time.monotonic() + self.server.startup_wait
 
     def _fail(self, cause: str) -> None:
@@ -215,13 +215,13 @@ class McpClient:
             blocked = self._host.environment.explain(self._stderr)
             problem = " ".join([problem, f"Its last output: {said.rstrip('.')}.", *blocked])
         self._state, self._problem, self.tools = McpState.FAILED, problem, {}
-        self._settled.set()
+        self._tools_ready.set()
         self._warn(f"{problem} Its tools are left out. `/mcp restart {self.name}` tries again.")
 
     # A call.
 
     async def _call(self, tool: str, arguments: Json) -> Json:
-        peer, token = self._peer, next(self._tokens)
+        peer, token = self._peer, next(self._progress_tokens)
         assert peer is not None, "a tool is offered only once it is listed"
         params = {"name": tool, "arguments": arguments, "_meta": {"progressToken": token}}
         try:
@@ -248,11 +248,11 @@ class McpClient:
         self._stderr = (self._stderr + text)[-_STDERR_TAIL:]
         if self._flood.overflows(len(text) / 1000, len(text)) and self._peer:
             self._peer.fail(Disconnected(_FLOODED))
-            self._needs_attention.set()
+            self._wake.set()
 
     def _on_list_changed(self, params: Json) -> None:
-        self._unsettle()
-        self._needs_attention.set()
+        self._mark_tools_stale()
+        self._wake.set()
 
     def _on_progress(self, params: Json) -> None:
         token, text = params.get("progressToken"), mcp.progress_text(params)

@@ -176,8 +176,8 @@ class SessionServers:
         gathered = self._from_repo() | dict(self._configured)
         self._servers = {}
         for name, server in gathered.items():
-            if fault := self._config_problem(name, server):
-                self._leave_out(name, fault)
+            if problem := self._config_problem(name, server):
+                self._leave_out(name, problem)
             else:
                 self._servers[name] = server
         wanted = {} if self._with_backend else self._servers

@@ -11,5 +11,6 @@ failure adapt the request, wait and try again, or give up. It draws on:
 - `adaptation.py`, which turns a refusal into a request that the server may take;
 - `degradation.py`, which finds out what a server drops without an error.
 
-What differs between providers is data, in `domain/dialects.py`.
+What differs between providers is data, in `domain/dialects.py`. `prices.py` has list prices and
+context sizes. `embedded.py` runs the embedded model, in the process of `embedded_program.py`.
 """

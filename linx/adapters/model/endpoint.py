@@ -84,7 +84,7 @@ class SseParser:
         return events
 
 
-_AHEAD = 512
+_MAX_BUFFERED_CHUNKS = 512
 
 
 class ChunkBatcher:
@@ -96,11 +96,11 @@ class ChunkBatcher:
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks = chunks
         self._arrived: list[bytes] = []
-        self._news, self._room = asyncio.Event(), asyncio.Event()
+        self._has_chunks, self._has_room = asyncio.Event(), asyncio.Event()
 
     async def __aenter__(self) -> Self:
         self._reader = asyncio.create_task(self._read())
-        self._reader.add_done_callback(lambda _: self._news.set())
+        self._reader.add_done_callback(lambda _: self._has_chunks.set())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -113,19 +113,19 @@ class ChunkBatcher:
         while not self._arrived:
             if self._reader.done():
                 return self._reader.result()
-            self._news.clear()
-            await self._news.wait()
+            self._has_chunks.clear()
+            await self._has_chunks.wait()
         batch, self._arrived = b"".join(self._arrived), []
-        self._room.set()
+        self._has_room.set()
         return batch
 
     async def _read(self) -> None:
         async for chunk in self._chunks:
             self._arrived.append(chunk)
-            self._news.set()
-            if len(self._arrived) >= _AHEAD:
-                self._room.clear()
-                await self._room.wait()
+            self._has_chunks.set()
+            if len(self._arrived) >= _MAX_BUFFERED_CHUNKS:
+                self._has_room.clear()
+                await self._has_room.wait()
 
 
 REDIRECTS = 5

@@ -74,7 +74,7 @@ class ReplyReader(ABC):
         self._parser: SseParser | None = None
         self._size = 0
         self._waiting: list[tuple[DeltaKind, str]] = []
-        self._half = ""
+        self._pending_surrogate = ""
 
     @abstractmethod
     def _read_event(self, event: dict[str, Any]) -> None:
@@ -105,9 +105,9 @@ class ReplyReader(ABC):
         waiting, self._waiting = self._waiting, []
         pieces = []
         for kind, run in itertools.groupby(waiting, itemgetter(0)):
-            text = self._half + "".join(map(itemgetter(1), run))
-            self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-            if text := text.removesuffix(self._half):
+            text = self._pending_surrogate + "".join(map(itemgetter(1), run))
+            self._pending_surrogate = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+            if text := text.removesuffix(self._pending_surrogate):
                 pieces.append(kind(joined([text])))
         return pieces
 
@@ -125,7 +125,7 @@ class ReplyReader(ABC):
             raise (
                 TruncatedReply if self._recognised else MalformedReply("something that is no reply")
             )
-        with _garbled_on_error():
+        with _as_malformed_reply():
             parts = tuple(_with_distinct_ids(map(_checked, self._parts())))
         return Finished(
             reason=self._reason or EndReason.END_TURN,
@@ -201,7 +201,7 @@ _NO_REPLY = "data that is no part of a reply"
 
 
 @contextlib.contextmanager
-def _garbled_on_error() -> Iterator[None]:
+def _as_malformed_reply() -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:

@@ -57,7 +57,7 @@ class HttpRuntime:
         self._server, self._clock, self._api_is_fixed = server, clock, api is not None
         self._endpoint = Endpoint(server, headers or {}, auth)
         self._encoder = BodyEncoder()
-        self._silent_losses = DegradationWarner(self._endpoint, server)
+        self._degradation_warner = DegradationWarner(self._endpoint, server)
         self._default_settings = Settings(
             api=api or usual_api(server.url),
             dialect=server.dialect,
@@ -143,7 +143,7 @@ class HttpRuntime:
             ChunkBatcher(response.aiter_bytes()) as chunks,
         ):
             warnings = self._remember(request, attempt.settings)
-            warnings += await self._silent_losses.before_reply(request, response.headers)
+            warnings += await self._degradation_warner.before_reply(request, response.headers)
             for warning in warnings:
                 yield SessionNote(warning, NoteLevel.WARNING)
             is_stream = "event-stream" in response.headers.get("content-type", "")
@@ -168,7 +168,7 @@ class HttpRuntime:
             finished = attrs.evolve(finished, reason=EndReason.MAX_TOKENS)
         if not (attempt.has_text or finished.calls or finished.reason.cut_short):
             raise self._server.empty_reply()
-        for warning in self._silent_losses.after_reply(request, finished):
+        for warning in self._degradation_warner.after_reply(request, finished):
             yield SessionNote(warning, NoteLevel.WARNING)
         yield finished
 

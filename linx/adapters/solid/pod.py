@@ -221,7 +221,7 @@ class SolidPod:
     async def reread(self, record: R) -> R | None:
         return (await self._document((await self._open())[1].document(record))).held(record)
 
-    async def answers(self, seconds: float) -> bool:
+    async def responds_within(self, seconds: float) -> bool:
         resources, _ = await self._open()
         try:
             await asyncio.wait_for(resources.ping(), seconds)

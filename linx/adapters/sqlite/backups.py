@@ -112,7 +112,7 @@ class PodBackups:
         self.path, self.folder = path, backup_folder(path)
         self.keys = self.folder / "keys.sqlite"
         # Holds why the last snapshot failed, if it did. Its time is that of the attempt.
-        self.attempt = self.folder / "last-attempt"
+        self.last_attempt_file = self.folder / "last-attempt"
         # Where a restore works. One that was killed leaves keys in it.
         self.restore_dir = self.folder / "restoring"
 
@@ -120,7 +120,7 @@ class PodBackups:
 
     @contextlib.contextmanager
     def keys_lock(self) -> Iterator[int]:
-        """Yield the descriptor to lock for the whole of a change to the Pod and to that copy."""
+        """Yield the descriptor to lock while the Pod and the backup of its keys are changed."""
         with writing(self.folder):
             descriptor = os.open(private_folder(self.folder), os.O_RDONLY)
         try:
@@ -129,7 +129,7 @@ class PodBackups:
             os.close(descriptor)
 
     def forget(self, changed: Collection[tuple[str, str]]) -> None:
-        """Erase the records of these kinds and ids from the copy."""
+        """Erase the records of these kinds and ids from the backup of keys and grants."""
         with writing(self.folder):
             remove(self.restore_dir)
         if self.keys.exists():
@@ -186,8 +186,8 @@ class PodBackups:
     def start_snapshot(self, size: int) -> None:
         """Take a snapshot of a Pod of `size` bytes: now if it is small, else in the background."""
         private_folder(self.folder)
-        with writing(self.attempt):
-            self.attempt.touch(mode=0o600)
+        with writing(self.last_attempt_file):
+            self.last_attempt_file.touch(mode=0o600)
         if size <= INLINE_BYTES:
             return self.try_snapshot()
         import subprocess
@@ -196,7 +196,7 @@ class PodBackups:
         env = {name: os.environ[name] for name in _PYTHON_VARIABLES if name in os.environ}
         # It finds the linx that this process runs.
         env["PYTHONPATH"] = os.pathsep.join(filter(os.path.isabs, sys.path))
-        with writing(self.folder), self.attempt.open("ab") as note:
+        with writing(self.folder), self.last_attempt_file.open("ab") as note:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, self.path.absolute()],
                 env=env,
@@ -215,7 +215,10 @@ class PodBackups:
         One that is being taken may lack the latest writes. Without `wait`, it has to do.
         """
         asked = datetime.now(UTC)
-        with writing(self.attempt), self.attempt.open("r+", encoding="utf-8") as note:
+        with (
+            writing(self.last_attempt_file),
+            self.last_attempt_file.open("r+", encoding="utf-8") as note,
+        ):
             if not try_lock(note.fileno()):
                 if not wait:
                     return
@@ -234,7 +237,7 @@ class PodBackups:
 
     def last_failure(self) -> str:
         try:
-            note = self.attempt.read_text(encoding="utf-8", errors="replace")
+            note = self.last_attempt_file.read_text(encoding="utf-8", errors="replace")
         except OSError:
             return ""
         # Of a traceback, the error.
@@ -323,7 +326,10 @@ def _insert(db: sqlite3.Connection, rows: Iterator[Row]) -> None:
 
 @contextlib.contextmanager
 def _reading(file: Path) -> Iterator[None]:
-    """Translate errors of statements that fail on an intact file only if the machine does."""
+    """Raise Damaged if a read in the block finds corruption or an SQL error.
+
+    Other errors are translated as usual.
+    """
     with translating_errors(file):
         try:
             yield

@@ -19,7 +19,7 @@ KINDS = (
 _SYNCED = f"kind IN {KINDS}"
 _PARENTS = {"thread_id": "thread", "issue_id": "issue"}
 # The owner of what one login added to another's Thread. No Pod is ever sent it.
-_NEITHER = ""
+_UNSYNCED_OWNER = ""
 LOCK_POLL_SECONDS = 0.05
 
 
@@ -44,7 +44,9 @@ class SqliteOutbox:
             return owner, False
         for field, kind in _PARENTS.items():
             for (owner,) in self._owners(kind, getattr(record, field, None)):
-                return (owner if owner is None or self._writes_for(owner) else _NEITHER), True
+                return (
+                    owner if owner is None or self._writes_for(owner) else _UNSYNCED_OWNER
+                ), True
         return self.writer, True
 
     def queue(
@@ -130,7 +132,7 @@ class SqliteOutbox:
         self._db.run(
             f"""
             INSERT INTO outbox (owner, kind, id, copy) SELECT owner, kind, id, 1 FROM records
-            WHERE owner != '{_NEITHER}' AND {_SYNCED} ORDER BY kind = 'thread', kind, created
+            WHERE owner != '{_UNSYNCED_OWNER}' AND {_SYNCED} ORDER BY kind = 'thread', kind, created
             """
         )
 

@@ -52,7 +52,7 @@ from linx.domain.sync import is_pending
 from linx.ports.pod import LocalStore
 
 # How long a restore waits for the others that have the Pod open, such as a snapshot's process.
-OTHERS_SECONDS = 5
+LOCK_WAIT_SECONDS = 5
 _NEVER = datetime.fromtimestamp(0, UTC)
 _PAGE_BYTES = 4096
 _STORED_KEY = re.compile(rb'"apiKey":"((?:\\.|[!#-~])*)')
@@ -132,7 +132,7 @@ class _Restore:
 
     def __init__(self, backups: PodBackups, store: SqliteStore) -> None:
         self._store = store
-        self._backups, self._path, self._workshop = backups, backups.path, backups.restore_dir
+        self._backups, self._path, self._restore_dir = backups, backups.path, backups.restore_dir
         self._log = Path(f"{self._path}-wal")
         self._report: list[str] = []
         self._restored: Counter[str] = Counter()
@@ -148,21 +148,21 @@ class _Restore:
             with contextlib.suppress(Damaged), contextlib.closing(connect(self._path)) as pod:
                 self._backups.verify(pod)
                 return ["The Pod has been restored meanwhile."]
-            with writing(self._workshop), translating_errors(self._path):
-                remove(self._workshop)
-                draft = private_folder(self._workshop) / "new.sqlite"
+            with writing(self._restore_dir), translating_errors(self._path):
+                remove(self._restore_dir)
+                draft = private_folder(self._restore_dir) / "new.sqlite"
                 try:
                     await self._fill(draft, catch_up)
                     self._set_aside()
                     self._put_in_place(draft)
                 finally:
-                    remove(self._workshop)
+                    remove(self._restore_dir)
         return self._report
 
     @contextlib.asynccontextmanager
     async def _exclusive_lock(self) -> AsyncIterator[None]:
         """Keep every other linx out. One that has the file open would write on to the old one."""
-        deadline = time.monotonic() + OTHERS_SECONDS
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
         with contextlib.ExitStack() as held:
             while True:
                 await self._store.close()
@@ -193,7 +193,7 @@ class _Restore:
 
     async def _fill(self, draft: Path, catch_up: ReplayJournals) -> None:
         """Write the new Pod, and report what it has and what it may lack."""
-        (staging := self._workshop / "gathered.sqlite").touch(mode=0o600)
+        (staging := self._restore_dir / "gathered.sqlite").touch(mode=0o600)
         gathered = sqlite3.connect(staging)
         store = SqliteStore(draft, backed_up=False)
         store.outbox.writer = self._store.outbox.writer
@@ -214,7 +214,7 @@ class _Restore:
         self._describe(sources, from_journals)
 
     def _gather(self, gathered: sqlite3.Connection, rows: Iterable[Row], source: str) -> None:
-        """Add rows. Of two versions the later stays, and at the same time the damaged file's.
+        """Gather rows. Of two versions the later stays, and in a tie the damaged file's.
 
         But a row of the same time and length as its backup has most likely had a byte changed.
         """
@@ -251,7 +251,7 @@ class _Restore:
 
     def _salvage(self) -> Iterator[Row]:
         """Yield the rows that can still be reached in a copy of the damaged file."""
-        copy, model = self._workshop / "salvage.sqlite", self._workshop / "model.sqlite"
+        copy, model = self._restore_dir / "salvage.sqlite", self._restore_dir / "model.sqlite"
         connect(model).close()
         for source, target in ((self._path, copy), (self._log, Path(f"{copy}-wal"))):
             target.touch(mode=0o600)
@@ -358,7 +358,7 @@ class _Restore:
         aside = self._backups.folder / f"damaged_{file_stamp(datetime.now(UTC))}.sqlite"
         for source, target in ((self._path, aside), (self._log, Path(f"{aside}-wal"))):
             if source.exists() and source.stat().st_size:
-                (copy := self._workshop / "aside").touch(mode=0o600)
+                (copy := self._restore_dir / "aside").touch(mode=0o600)
                 shutil.copyfile(source, copy)
                 _overwrite_keys(copy, self._keys_seen)
                 copy.replace(target)
@@ -370,7 +370,12 @@ class _Restore:
         with contextlib.closing(connect(draft)) as pod:
             self._backups.snapshot(pod, self._whole_until)
         # The file goes before its log, since without the log it might pass for a whole one.
-        for file in (self._path, self._log, Path(f"{self._path}-shm"), self._backups.attempt):
+        for file in (
+            self._path,
+            self._log,
+            Path(f"{self._path}-shm"),
+            self._backups.last_attempt_file,
+        ):
             file.unlink(missing_ok=True)
         draft.replace(self._path)
         self._backups.redate_latest()

@@ -52,16 +52,16 @@ class SqliteStore:
         self._db.around_commit = self._syncing_key_backup
         # The kinds of record written since this process began a snapshot, and when it last looked.
         self._unsaved: set[str] = set()
-        self._looked = time.monotonic()
+        self._snapshot_checked_at = time.monotonic()
 
     async def put(self, *records: Record) -> None:
         async with self._db.transaction():
-            withdraws = any(map(self._revokes_access, records))
+            revokes_access = any(map(self._revokes_access, records))
             for record in records:
                 owner, new = self.outbox.owner_for(record)
                 if self._upsert(record, owner):
                     self.outbox.queue(record, owner, first=new)
-        await self._after_write(withdraws)
+        await self._after_write(revokes_access)
 
     async def load(self, records: Iterable[tuple[Record, str | None]]) -> None:
         """Fill an empty store with records and their owners. Which were sent is not known."""
@@ -217,15 +217,15 @@ class SqliteStore:
                 "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", seq, terms
             )
 
-    async def _after_write(self, withdraws: bool) -> None:
+    async def _after_write(self, revokes_access: bool) -> None:
         for watcher in self._watchers:
             watcher.set()
         if self._db.in_transaction:
             return
-        if withdraws:
+        if revokes_access:
             # An old key would stay in the write-ahead log, and damage to it could undo the change.
             await self._db.empty_write_ahead_log()
-        if time.monotonic() > self._looked + EVIDENCE_SNAPSHOT_SECONDS:
+        if time.monotonic() > self._snapshot_checked_at + EVIDENCE_SNAPSHOT_SECONDS:
             self._snapshot_if_due(evidence_after=EVIDENCE_SNAPSHOT_SECONDS)
 
     @contextlib.asynccontextmanager
@@ -256,7 +256,7 @@ class SqliteStore:
 
     def _snapshot_if_due(self, *, evidence_after: float) -> None:
         """Begin a snapshot if one is due. Otherwise this costs one `stat`, and imports nothing."""
-        self._looked = time.monotonic()
+        self._snapshot_checked_at = time.monotonic()
         if not (self._backed_up and self._unsaved and self._db.is_open):
             return
         after = SNAPSHOT_SECONDS if self._unsaved.isdisjoint(_EVIDENCE) else evidence_after

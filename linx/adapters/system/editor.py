@@ -20,7 +20,7 @@ from linx.ports.commands import CommandRunner
 
 MAX_HISTORY = 1_000
 MAX_FILES = 100_000
-_MAX_REMEMBERED = 20_000
+_MAX_ENTRY_LENGTH = 20_000
 # A repository that a confined agent has just made could name a program as its file monitor.
 _LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard")
 # Each with a variable that is set where it can work.
@@ -48,7 +48,7 @@ class LocalEditorServices:
         secrets: Secrets,
         runner: Callable[[], CommandRunner],
     ) -> None:
-        self._history, self._way = home / "input-history", home / "way-to-start"
+        self._history, self._setup_choice_file = home / "input-history", home / "way-to-start"
         self._env, self._secrets, self._runner = env, secrets, runner
 
     def history(self) -> Sequence[str]:
@@ -61,7 +61,7 @@ class LocalEditorServices:
         return entries[-MAX_HISTORY:]
 
     def remember(self, text: str) -> None:
-        if len(text) > _MAX_REMEMBERED or "\0" in text:
+        if len(text) > _MAX_ENTRY_LENGTH or "\0" in text:
             return
         private_folder(self._history.parent)
         # One appending write for each entry, so that several windows can share the file.
@@ -70,11 +70,13 @@ class LocalEditorServices:
             file.write(self._secrets.mask(text).encode(errors="replace") + b"\0")
 
     def last_setup_choice(self) -> str | None:
-        return read_text(self._way).strip() if self._way.exists() else None
+        return (
+            read_text(self._setup_choice_file).strip() if self._setup_choice_file.exists() else None
+        )
 
-    def remember_setup_choice(self, way: str) -> None:
-        private_folder(self._way.parent)
-        write_atomically(self._way, way + "\n", durable=False)
+    def remember_setup_choice(self, choice: str) -> None:
+        private_folder(self._setup_choice_file.parent)
+        write_atomically(self._setup_choice_file, choice + "\n", durable=False)
 
     async def files(self, folder: str) -> Sequence[str]:
         listed = await self._runner().run(

@@ -14,7 +14,7 @@ from linx.domain.errors import BadInput, StorageError
 from linx.ports.folders import Listing, UserFolders
 
 
-def own_places(homes: Homes, env: Mapping[str, str]) -> UserFolders:
+def user_folders(homes: Homes, env: Mapping[str, str]) -> UserFolders:
     """Return where linx, Claude and Codex keep the user's skills and commands."""
     claude, codex = (PurePath(home(env, str(homes.user))) for home in (claude_home, codex_home))
     return UserFolders(

@@ -47,7 +47,7 @@ class TemporalJobs:
             "queue": queue if job.leads else attempts_queue(queue),
             "lostAfter": self._config.lost_after,
         }
-        async with self._asking() as client:
+        async with self._connected_client() as client:
             with contextlib.suppress(WorkflowAlreadyStartedError):
                 await client.start_workflow(
                     WORKFLOW,
@@ -58,7 +58,7 @@ class TemporalJobs:
                 )
 
     async def status(self, job_id: str) -> JobStatus:
-        async with self._asking(job_id) as client:
+        async with self._connected_client(job_id) as client:
             handle = client.get_workflow_handle(job_id)
             found = await handle.describe()
             if found.status is WorkflowExecutionStatus.COMPLETED:
@@ -84,7 +84,7 @@ class TemporalJobs:
     async def ended(self, job_id: str) -> None:
         while True:
             with contextlib.suppress(ClusterUnavailable):
-                async with self._asking(job_id, seconds=None) as client:
+                async with self._connected_client(job_id, seconds=None) as client:
                     with contextlib.suppress(WorkflowFailureError):
                         await client.get_workflow_handle(job_id).result()
                     return
@@ -93,12 +93,12 @@ class TemporalJobs:
     async def send(self, job_id: str, command: JobCommand) -> None:
         if len(text := encode(command)) > COMMAND_LIMIT:
             raise BadInput(f"A run on a cluster takes {COMMAND_LIMIT:,} bytes at once. Say less.")
-        async with self._asking(job_id) as client:
+        async with self._connected_client(job_id) as client:
             await client.get_workflow_handle(job_id).signal(SIGNAL, text)
 
     async def cancel(self, job_id: str) -> None:
         with contextlib.suppress(NotFound):
-            async with self._asking(job_id) as client:
+            async with self._connected_client(job_id) as client:
                 await client.get_workflow_handle(job_id).cancel()
 
     async def workers(self) -> Sequence[WorkerInfo]:
@@ -108,7 +108,7 @@ class TemporalJobs:
             task_queue=TaskQueue(name=self._config.task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
-        async with self._asking() as client:
+        async with self._connected_client() as client:
             pollers = (await client.workflow_service.describe_task_queue(request)).pollers
         since = datetime.now(UTC).timestamp() - _POLL_SECONDS
         found = (_worker_in(p.identity) for p in pollers if p.last_access_time.seconds > since)
@@ -117,7 +117,7 @@ class TemporalJobs:
     @contextlib.asynccontextmanager
     async def serve(self, worker: WorkerInfo, handler: JobHandler) -> AsyncIterator[JobConsumer]:
         await self.workers()  # It fails plainly for a namespace that the server lacks.
-        async with self._asking():
+        async with self._connected_client():
             # A client polls a queue for only one worker.
             client = await connect(self._config, self._env)
         temporal = TemporalWorker(client, self._config.task_queue, worker, handler)
@@ -125,7 +125,7 @@ class TemporalJobs:
             yield temporal
 
     @contextlib.asynccontextmanager
-    async def _asking(
+    async def _connected_client(
         self, job_id: str = "", *, seconds: float | None = _ANSWER_SECONDS
     ) -> AsyncIterator[Client]:
         """Give the client for a block, and turn the ways in which that fails into linx's errors."""

@@ -34,7 +34,7 @@ class TemporalWorker:
 
     def __init__(self, client: Client, queue: str, info: WorkerInfo, handler: JobHandler) -> None:
         self._client, self._handler = client, handler
-        self._at_hand: set[asyncio.Task[str]] = set()
+        self._active_jobs: set[asyncio.Task[str]] = set()
         poller = partial(
             Worker,
             client,
@@ -68,7 +68,7 @@ class TemporalWorker:
         finally:
             draining = asyncio.create_task(self.drain())
             await asyncio.sleep(0)
-            await cancel_and_wait(self._at_hand)
+            await cancel_and_wait(self._active_jobs)
             await draining
 
     async def wait(self) -> None:
@@ -86,7 +86,7 @@ class TemporalWorker:
         assignment = _ActivityAssignment(self._client, decode(text, Job))
         beating = asyncio.create_task(assignment.beat())
         work = asyncio.ensure_future(self._handler(assignment))
-        self._at_hand.add(work)
+        self._active_jobs.add(work)
         try:
             return await work
         except asyncio.CancelledError:
@@ -99,7 +99,7 @@ class TemporalWorker:
             # The server would keep its text, which nobody has masked.
             raise ApplicationError(f"Its worker met a {type(error).__name__}.") from None
         finally:
-            self._at_hand.discard(work)
+            self._active_jobs.discard(work)
             beating.cancel()
 
 

@@ -173,7 +173,7 @@ class Night(Record):
     # What its runs took together. None while one is under way, and once one was cut off.
     seconds: float | None = None
 
-    def timed(self, before: float | None, run: float) -> Self:
+    def with_run_seconds(self, before: float | None, run: float) -> Self:
         """Return the Night after a run of so many seconds, given its `seconds` before that."""
         return attrs.evolve(self, seconds=None if before is None else before + run)
 

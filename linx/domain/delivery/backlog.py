@@ -290,7 +290,7 @@ class Selection:
     """
 
     task_id: str | None = None
-    most: int | None = None
+    max_tasks: int | None = None
     risky: bool = True
     claims: bool = True
 

@@ -56,7 +56,7 @@ def named_files(commands: Sequence[str]) -> set[str]:
 
 def files_run(commands: Sequence[str]) -> set[str]:
     """Return the named files, less those that a command only judges, as `grep` or a linter does."""
-    return named_files([_judging_part(command) for command in commands])
+    return named_files([_without_inspecting_commands(command) for command in commands])
 
 
 def runs_code(command: str) -> bool:
@@ -74,7 +74,7 @@ async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
         seen.add(entry)
         text, home = entry
         folders = [*_paths(["", home], _folders(words_of(text))), home]
-        for words in _simple_commands(_judging_part(text)):
+        for words in _simple_commands(_without_inspecting_commands(text)):
             started = set(_paths(folders, _started_by(words)))
             reached |= started
             for path in filter(_SHELL_SCRIPT.search, started):
@@ -87,7 +87,7 @@ async def files_reached(commands: Sequence[str], read: Reader) -> set[str]:
     return reached
 
 
-def _judging_part(text: str) -> str:
+def _without_inspecting_commands(text: str) -> str:
     """Return shell text without the commands whose files are the thing that is judged."""
     if "|" in text:
         text = _EXAMINED.sub(lambda m: m[0] if _NAMED_LIKE_A_CHECK.search(m[1]) else "", text)

@@ -30,10 +30,10 @@ class Result(StrEnum):
 
 
 # By the test's id. It is empty for a command that reports no single tests.
-Results = Mapping[str, Result]
+ResultsByTest = Mapping[str, Result]
 
 
-def summarize(tests: Results) -> ReportedTests | None:
+def summarize(tests: ResultsByTest) -> ReportedTests | None:
     """Return what a record keeps of a command's tests, or None if it reported none."""
     if not tests:
         return None
@@ -56,7 +56,7 @@ class CheckResult:
     """A run of a command with every test that it reported. Only `run` is stored."""
 
     run: CheckRun
-    tests: Results = attrs.field(factory=dict)
+    tests: ResultsByTest = attrs.field(factory=dict)
 
     @classmethod
     def from_record(cls, run: CheckRun) -> Self:
@@ -88,7 +88,7 @@ class Comparison:
     gained: tuple[str, ...] = ()
 
 
-def compare(before: Results, after: Results) -> Comparison:
+def compare(before: ResultsByTest, after: ResultsByTest) -> Comparison:
     """Set each test's result against its earlier one, in time that grows with their number."""
     earlier = _with_present_ids(before, after)
     found: dict[str, list[str]] = {field.name: [] for field in attrs.fields(Comparison)}
@@ -114,7 +114,7 @@ def compare(before: Results, after: Results) -> Comparison:
     return Comparison(**{kind: tuple(ids) for kind, ids in found.items()})
 
 
-def _unloaded(tests: Results) -> set[str]:
+def _unloaded(tests: ResultsByTest) -> set[str]:
     """Return the files and folders that could not be loaded. All of their tests were failing."""
     return {id for id, result in tests.items() if result is Result.FAILED and "::" not in id}
 
@@ -130,7 +130,7 @@ def _with_folders(path: str) -> Iterator[str]:
         path = path.rpartition("/")[0]
 
 
-def _with_present_ids(before: Results, after: Results) -> Results:
+def _with_present_ids(before: ResultsByTest, after: ResultsByTest) -> ResultsByTest:
     """Return `before`, with each parametrised id that is gone under a new id of its function.
 
     A parameter such as the time or an address gives a test another id in every run.

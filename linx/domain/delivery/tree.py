@@ -23,7 +23,7 @@ CACHES = (
     ".DS_Store",
 )
 # An untracked file of more bytes than this stays out of the snapshots, and so out of `.git`.
-MAX_FILE = 50 * 2**20
+MAX_FILE_BYTES = 50 * 2**20
 
 # Where a run on a branch keeps the docs that the branch lacks. No snapshot holds this folder.
 DOCS_COPY = ".helloloop/docs"

@@ -11,7 +11,7 @@ from linx.domain.delivery.check_inputs import files_run, named_files
 from linx.domain.delivery.tree import ChangeKind, FileChange
 
 _MAX_LINES = 20
-_MAX_LINE = 200
+_MAX_LINE_LENGTH = 200
 
 
 def _any_of(*patterns: str, flags: int = 0) -> re.Pattern[str]:
@@ -291,7 +291,7 @@ def _why_suspect(change: FileChange, named: Set[str]) -> tuple[str, list[str]] |
     if path in named and not is_test:
         return f"a file that a check names was {kind}", edits
     if _TEST_FILE.search(path):
-        return _test_doubt(change, edits)
+        return _why_test_suspect(change, edits)
     if _BUILD_FILE.search(path) and _holds_check_settings(change):
         return f"build file with check settings {kind}", edits
     if posixpath.basename(path) == ".gitignore" and (hidden := _having(_ABOUT_CHECKS, "+", edits)):
@@ -307,7 +307,7 @@ def _holds_check_settings(change: FileChange) -> bool:
     return bool(change.note or _ABOUT_CHECKS.search(change.patch))
 
 
-def _test_doubt(change: FileChange, edits: list[str]) -> tuple[str, list[str]] | None:
+def _why_test_suspect(change: FileChange, edits: list[str]) -> tuple[str, list[str]] | None:
     if change.kind is ChangeKind.DELETED:
         return "test deleted", edits
     if _having(_SWITCHED_OFF, "+", edits):
@@ -326,7 +326,7 @@ def _having(pattern: re.Pattern[str], sign: str, edits: list[str]) -> list[str]:
 
 def _excerpt(lines: list[str]) -> tuple[str, ...]:
     shown = [
-        line.rstrip() if len(line) <= _MAX_LINE else line[:_MAX_LINE] + "…"
+        line.rstrip() if len(line) <= _MAX_LINE_LENGTH else line[:_MAX_LINE_LENGTH] + "…"
         for line in lines[:_MAX_LINES]
     ]
     rest = len(lines) - len(shown)

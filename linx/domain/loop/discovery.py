@@ -37,8 +37,11 @@ def is_doc(name: str) -> bool:
     return PurePath(name).suffix.lower() in DOC_SUFFIXES
 
 
-def is_document(name: str) -> bool:
-    """Return whether a path that does not exist is a missing file, and not a project to make."""
+def has_file_suffix(name: str) -> bool:
+    """Return whether the name ends like a doc, a data file or a picture.
+
+    A missing path with such a name is no project to make.
+    """
     return PurePath(name).suffix.lower() in (*DOC_SUFFIXES, *NOT_TEXT_SUFFIXES, *_DATA_SUFFIXES)
 
 
@@ -46,7 +49,7 @@ def sounds_like_a_plan(name: str) -> bool:
     """Return whether a file is named like a statement of the target, and not like code."""
     path = PurePath(name.lower())
     is_plan = re.fullmatch(r"(.*[-_.])?(prd|tasks|stories|plan|todo|backlog)([-_.].*)?", path.stem)
-    return is_doc(name) or bool(is_plan and (is_document(name) or not path.suffix))
+    return is_doc(name) or bool(is_plan and (has_file_suffix(name) or not path.suffix))
 
 
 @attrs.frozen(kw_only=True)

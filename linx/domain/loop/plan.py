@@ -235,14 +235,14 @@ def hold_gate(
     """
     confirmed = [command for issue in issues for command in issue.held_gate]
     earlier = continued.gate if continued else Gate()
-    mistakes = _retractable_commands(continued, replaced=bool(options)) if continued else set()
+    retractable = _retractable_commands(continued, replaced=bool(options)) if continued else set()
     if continued and (unread or not options):
-        kept = (command for command in continued.gate_options if command not in mistakes)
+        kept = (command for command in continued.gate_options if command not in retractable)
         options = tuple(dict.fromkeys((*kept, *options)))
     gate = asked.adding(options)
     if continued and (gate.commands or not earlier.proposed):
         confirmed += _in_force(continued)
-    missing = tuple(c for c in dict.fromkeys(confirmed) if c not in {*gate.commands, *mistakes})
+    missing = tuple(c for c in dict.fromkeys(confirmed) if c not in {*gate.commands, *retractable})
     if unread:
         reports = tuple(dict.fromkeys(gate.reports + earlier.reports))
         gate = attrs.evolve(gate, reports=reports).adding(missing)

@@ -402,12 +402,12 @@ class CiWait:
     # Whether an earlier run has waited for this commit's checks, and seen them pass.
     passed_before: bool = False
     checks: tuple[CiCheck, ...] = ()
-    # Seconds from `began` to the latest look, and to the latest that found a change.
+    # Seconds from `began` to the latest poll, and to the latest that found a change.
     waited: float = 0
     changed: float = 0
 
     def with_checks(self, checks: Iterable[CiCheck], now: datetime) -> Self:
-        """Return the wait after a look that found these checks."""
+        """Return the wait after a poll that found these checks."""
         checks, waited = tuple(checks), (now - self.began).total_seconds()
         is_same = {(c.name, c.state) for c in checks} == {(c.name, c.state) for c in self.checks}
         changed = self.changed if is_same else waited
@@ -432,7 +432,7 @@ class CiWait:
     def names(self) -> tuple[str, ...]:
         """The checks that the outcome rests on."""
         absent = self._absent if self.outcome is CiOutcome.PENDING else ()
-        return checks_behind(self.outcome, self.checks) + absent
+        return check_names_with(self.outcome, self.checks) + absent
 
     @property
     def _more_may_come(self) -> bool:
@@ -464,19 +464,19 @@ def ci_outcome(checks: Collection[CiCheck], *, waited: float, start_within: floa
         return CiOutcome.PENDING
     if CiState.FAILED in states:
         return CiOutcome.FAILED
-    if checks_behind(CiOutcome.PENDING, checks):
+    if check_names_with(CiOutcome.PENDING, checks):
         return CiOutcome.PENDING
     return CiOutcome.PASSED if CiState.PASSED in states else CiOutcome.NONE
 
 
-def checks_behind(outcome: CiOutcome, checks: Collection[CiCheck]) -> tuple[str, ...]:
+def check_names_with(outcome: CiOutcome, checks: Collection[CiCheck]) -> tuple[str, ...]:
     """Return the names of the checks that have this outcome.
 
     One that was halted is pending until it is run again, as it must not count as passed.
     """
     names = [check.name for check in checks if check.state.value == outcome.value]
     if outcome is CiOutcome.PENDING:
-        passed = checks_behind(CiOutcome.PASSED, checks)
+        passed = check_names_with(CiOutcome.PASSED, checks)
         names += [c.name for c in checks if c.state is CiState.HALTED and c.name not in passed]
     return tuple(names)
 
@@ -486,9 +486,9 @@ def timed_out(waited: float) -> bool:
 
 
 def poll_interval(requests: int) -> float:
-    """Return the pause after a look of so many requests, so that no minute has too many."""
-    if looks := MAX_REQUESTS_A_MINUTE // max(requests, 1):
-        return 60 / looks
+    """Return the pause after a poll of so many requests, so that no minute has too many."""
+    if polls := MAX_REQUESTS_A_MINUTE // max(requests, 1):
+        return 60 / polls
     return 60 * requests / MAX_REQUESTS_A_MINUTE
 
 

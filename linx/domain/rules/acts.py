@@ -60,7 +60,7 @@ class Acts:
     # Every argument, taken as a path in case it is one.
     named: tuple[Act, ...] = ()
     # A path or a word leads into LINX_HOME or SOLID_HOME.
-    in_home: bool = False
+    in_linx_home: bool = False
     # The folders in which backends draft their plans, with links resolved.
     plan_folders: tuple[str, ...] = ()
 

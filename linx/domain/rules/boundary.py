@@ -13,7 +13,7 @@ from linx.domain.rules.effects import (
     is_read_only,
 )
 from linx.domain.rules.risk import (
-    IN_HOME,
+    IN_LINX_HOME,
     WHOLE_WORKSPACE,
     misplaced_edit,
     secrets_touched,
@@ -87,8 +87,8 @@ class Boundary:
     def _cause(self, acts: Acts) -> str | None:
         if self.confined:
             return self.forbids(acts) or self._harm_in_sandbox(acts)
-        if acts.in_home:
-            return IN_HOME
+        if acts.in_linx_home:
+            return IN_LINX_HOME
         return (
             self.forbids(acts)
             or first_with(acts, *_NEVER_UNASKED)

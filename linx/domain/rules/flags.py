@@ -49,7 +49,7 @@ _FLAGS = {
 }
 # With these programs, `-name` is one flag and not four.
 _ONE_DASH = names("find go java terraform tofu gcc g++ cc clang openssl ffmpeg xcodebuild")
-_MAX_CLUSTER = 4
+_MAX_JOINED_FLAGS = 4
 
 
 @attrs.frozen
@@ -107,7 +107,7 @@ def _flags_in(
 ) -> Iterator[str]:
     """Yield the flags in one word. A value that is not in the word is taken from `remaining`."""
     is_cluster = re.match(r"-[A-Za-z]", word) and (
-        known.meanings or (word[1:].isalpha() and len(word) <= 1 + _MAX_CLUSTER)
+        known.meanings or (word[1:].isalpha() and len(word) <= 1 + _MAX_JOINED_FLAGS)
     )
     if one_dash or not is_cluster:
         flag, equals, value = word.partition("=")

@@ -12,7 +12,7 @@ from linx.domain.thread import Author, Message, Role
 
 MAX_MESSAGES = 16
 MAX_CHARACTERS = 12_000
-MAX_CASE = 60_000
+MAX_PAYLOAD_CHARACTERS = 60_000
 MAX_INPUTS_IN_A_ROW = 25
 SHORTEST_COUNTDOWN, MAX_COUNTDOWN = 5.0, 60.0
 
@@ -30,13 +30,13 @@ effects over the network, or if you are unsure.
 Reply with one JSON object and nothing else:
 {{"canAutoDecide": true or false, "decision": "accept", "decline" or "cancel", \
 "confidence": 0 to 1, "reason": "one sentence in the user's language"}}"""
-ANSWER = f"""{_ROLE}
+ANSWER_QUESTION_PROMPT = f"""{_ROLE}
 Answer the agent's "question" only if what the user has said settles it. Never guess, never give \
 a secret, and never consent to anything destructive. Where a field has choices, give a "value".
 Reply with one JSON object and nothing else:
 {{"canAutoDecide": true or false, "answers": {{FIELD NAME: VALUE}}, "confidence": 0 to 1, \
 "reason": "one sentence in the user's language"}}"""
-DRIVE = f"""{_ROLE}
+NEXT_INPUT_PROMPT = f"""{_ROLE}
 Write the next input to the agent, to move it towards the user's goal: short, concrete, in the \
 user's language, and with no new goal of your own. Stop if the goal is met, or if going on needs \
 a choice, a secret or a permission that only the user can give.
@@ -97,18 +97,18 @@ def request_payload(request: Request, recent: Sequence[Message], advice: Sequenc
         "arguments": dict(request.arguments),
     }
     shown = {name: value for name, value in facts.items() if value}
-    return _case(recent, userAdvice=list(advice), request=shown)
+    return _payload(recent, userAdvice=list(advice), request=shown)
 
 
 def question_payload(question: Question, recent: Sequence[Message]) -> str:
     """Return the JSON document from which the model answers a question."""
     fields = [attrs.asdict(field) for field in question.fields]
-    return _case(recent, question={"message": question.message, "fields": fields})
+    return _payload(recent, question={"message": question.message, "fields": fields})
 
 
 def conversation_payload(recent: Sequence[Message]) -> str:
     """Return the JSON document from which the model writes the next input."""
-    return _case(recent)
+    return _payload(recent)
 
 
 def asks_for_secret(question: Question) -> bool:
@@ -162,7 +162,7 @@ def read_next_input(reply: Mapping[str, Any]) -> NextInput | None:
     return NextInput(text=text, reason=reason) if usable else None
 
 
-def _case(recent: Sequence[Message], **facts: object) -> str:
+def _payload(recent: Sequence[Message], **facts: object) -> str:
     return json.dumps({"conversation": _excerpt(recent), **facts}, ensure_ascii=False, default=str)
 
 

@@ -51,7 +51,7 @@ def plan_forbids(acts: Acts) -> str | None:
     return change and f"Plan mode only reads, and {change}."
 
 
-def plan_doubts(request: Request, acts: Acts) -> str | None:
+def why_plan_needs_person(request: Request, acts: Acts) -> str | None:
     """Return why only a person may allow the request in plan mode, or None if it only reads."""
     if request.plan:
         return "it ends plan mode"

@@ -8,7 +8,7 @@ from linx.domain.rules.acts import EVERYTHING, UNKNOWN, Act, Acts
 from linx.domain.rules.effects import Effect, first_with
 from linx.domain.tools import ToolKind
 
-IN_HOME = "it touches linx's own folders"
+IN_LINX_HOME = "it touches linx's own folders"
 WHOLE_WORKSPACE = "it deletes or changes the whole workspace"
 
 _SECRETS_FILE = re.compile(
@@ -82,13 +82,13 @@ def is_plain_read(acts: Acts, *, anywhere: bool = False) -> bool:
         and not _is_secret(part)
         for part in acts.parts
     )
-    return acts.understood and bool(acts.parts) and not acts.in_home and all(plain)
+    return acts.understood and bool(acts.parts) and not acts.in_linx_home and all(plain)
 
 
 def needs_person(acts: Acts) -> str | None:
     """Return why the Secretary may not decide this request, or None if it may."""
-    if acts.in_home:
-        return IN_HOME
+    if acts.in_linx_home:
+        return IN_LINX_HOME
     return (
         first_with(acts, *_RISKS)
         or why_unclear(acts)

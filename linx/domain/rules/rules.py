@@ -274,7 +274,10 @@ def _wider(act: Act) -> str:
 
 
 def _wider_command(act: Act) -> str:
-    """Keep the program and its subcommand: `npm test*`, `npm run build*`, `ls *`."""
+    """Return a rule for the command's program and subcommand, such as `npm test*` or `ls *`.
+
+    It is the exact rule where widening is unsafe.
+    """
     program, *rest = act.words
     if not rest or is_assignment(program):
         return _exact(act)

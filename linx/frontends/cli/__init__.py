@@ -2,10 +2,10 @@
 
 A command goes through three steps. `main` is the entry point. `parser` reads the arguments that
 `grammar` describes, and gives the name of a handler. `running` imports that handler, calls it
-with an open client, and turns signals and errors into exit codes. Little is imported before that
+with an open App, and turns signals and errors into exit codes. Little is imported before that
 last step, which keeps `--help` quick, and `lazy_attrs` makes the classes of that step cheap.
 
-A handler is `async def name(client, args) -> int`. They are in `session` (`linx` and `linx chat`),
+A handler is `async def name(app, args) -> int`. They are in `session` (`linx` and `linx chat`),
 `ai`, `account`, `installation`, `sandbox`, `forge`, `web`, `worker` and the package `loop`.
 
 `session` picks one of three ways to show a Session:

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from linx._util.tasks import wait_shielded
-from linx._util.text import is_yes, plain, title_of
+from linx._util.text import is_yes, normalized_answer, title_of
 from linx.domain.approval import Approval, Choice, Decline, FormField, Question, Verdict
 from linx.domain.errors import BadInput, NobodyToAsk
 from linx.domain.events import InputRequired
@@ -43,7 +43,7 @@ def verdict_of(typed: str, *, may_be_message: bool) -> Verdict | None:
     """
     if not may_be_message and is_yes(typed):
         return Verdict.ACCEPT
-    return _ANSWERS.get(plain(typed))
+    return _ANSWERS.get(normalized_answer(typed))
 
 
 def reason_of(typed: str) -> str:
@@ -105,14 +105,14 @@ class Console:
             f"{number:>3}. {each.label}" + (f"  ({each.detail})" if each.detail else "")
             for number, each in numbered.items()
         ]
-        named = {plain(each.label): each for each in options} | numbered
+        named = {normalized_answer(each.label): each for each in options} | numbered
         async with self._stdin_lock:
             await self._interrupt_message_read()
             output.notice("\n".join([f"{title}:", *rows]), None)
             while (typed := await self._read("Number, or nothing to leave: ")) is not None:
                 if not typed.strip():
                     return None
-                if picked := named.get(plain(typed)):
+                if picked := named.get(normalized_answer(typed)):
                     return picked.value
                 if self.on_command and typed.lstrip().startswith("/"):
                     self.on_command(typed)

@@ -57,7 +57,7 @@ _DESCRIPTION = (
     "Chat with models, steer coding agents and hand them a backlog. With no command, linx opens "
     "a Session: with the Secretary, its built-in agent, or with a backend."
 )
-_INSTEAD = {
+_COMMAND_HINTS = {
     "symphony": "Symphony is a slash command: start linx, then type /symphony on.",
     "sessions": "`linx --resume` lists Sessions.",
     "resume": "Did you mean `linx --resume`?",
@@ -97,7 +97,9 @@ def parse(argv: Sequence[str], program: str = "linx") -> argparse.Namespace:
         from linx.frontends.cli.grammar import loop
 
         args = loop.parse(argv if program == "helloloop" else rest, program)
-    elif first in _GROUP_OF and (first not in _ALSO_WORDS or _ALSO_WORDS[first](rest)):
+    elif first in _GROUP_OF and (
+        first not in _AMBIGUOUS_COMMANDS or _AMBIGUOUS_COMMANDS[first](rest)
+    ):
         command = _add_commands(Parser(prog="linx"), [_GROUP_OF[first]])[first]
         args = _parse_command(command, rest)
     elif first == "help" and len(rest) < 3:
@@ -139,7 +141,7 @@ def _means_worker_command(words: list[str]) -> bool:
 
 
 # The commands whose names can also begin a prompt, each with what tells the two apart.
-_ALSO_WORDS = {
+_AMBIGUOUS_COMMANDS = {
     "sandbox": _means_sandbox_command,
     "web": _means_web_command,
     "worker": _means_worker_command,
@@ -213,9 +215,9 @@ def _parse_session(argv: list[str]) -> argparse.Namespace:
     if agent_args and not (args.backend or args.resume is not None or args.latest):
         root.error("the words after -- are for a backend, so add --backend NAME")
     if args.prompt and not (args.backend or args.print):
-        if (word := args.prompt[0]) in _GROUP_OF and word not in _ALSO_WORDS:
+        if (word := args.prompt[0]) in _GROUP_OF and word not in _AMBIGUOUS_COMMANDS:
             root.exit(2, f"linx: a command comes before its options, as in `linx {word} ...`.\n")
-        if word == own[0] and word not in _ALSO_WORDS:
+        if word == own[0] and word not in _AMBIGUOUS_COMMANDS:
             _refuse_mistyped_command(root, args.prompt)
     return args
 
@@ -228,6 +230,6 @@ def _refuse_mistyped_command(root: Parser, words: Sequence[str]) -> None:
 
     near = get_close_matches(word, _GROUP_OF, n=1, cutoff=0.75)
     if len(words) == 1 or word == "symphony":
-        hint = _INSTEAD.get(word) or (f"Did you mean `linx {near[0]}`?" if near else "")
+        hint = _COMMAND_HINTS.get(word) or (f"Did you mean `linx {near[0]}`?" if near else "")
         hint = hint or f"See `linx --help`, or send it as a prompt with `linx --print {word}`."
         root.exit(2, f"linx: {word!r} is not a command. {hint}\n")

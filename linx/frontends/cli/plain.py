@@ -122,7 +122,7 @@ class _LineLoop:
         await self._submit(prompt)
         if reader.is_terminal():
             with self._notifying():
-                await self._on_terminal()
+                await self._run_interactive()
             code = 0
         else:
             while await self._ready_for_next() and (line := await self._next_line()) is not None:
@@ -168,7 +168,7 @@ class _LineLoop:
         if self._notifier:
             self._notifier.typed()
 
-    async def _on_terminal(self) -> None:
+    async def _run_interactive(self) -> None:
         conversation = self._conversation
         stop, leave = LABELS["interrupt"], LABELS["end"]
         output.notice(f"Type a message, or /help. {stop} stops a reply; {leave} or /exit ends.")

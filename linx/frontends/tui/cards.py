@@ -150,7 +150,7 @@ class Form:
 # A card takes keys only once it has been in sight for the first time, and the person has not
 # typed for the second. Until then they were meant for something else. Someone with a draft may
 # only have paused, so for them the longer time counts from the card's appearance too.
-_IN_SIGHT, _NOT_TYPING = 0.5, 1.5
+_MIN_VISIBLE_SECONDS, _TYPING_PAUSE_SECONDS = 0.5, 1.5
 # A refusal that is still being written is sent this long before the Secretary would decide.
 _AHEAD_OF_SECRETARY = 0.5
 _MAX_COUNTDOWN = 86_400
@@ -251,12 +251,14 @@ class Cards:
 
         After a key that `finished` a message, no more typing is expected.
         """
-        self._typed_at = time.monotonic() - finished * (_NOT_TYPING - _IN_SIGHT)
+        self._typed_at = time.monotonic() - finished * (
+            _TYPING_PAUSE_SECONDS - _MIN_VISIBLE_SECONDS
+        )
 
     @property
     def typing_for(self) -> float:
         """For how many more seconds the person counts as typing."""
-        return self._typed_at + _NOT_TYPING - time.monotonic()
+        return self._typed_at + _TYPING_PAUSE_SECONDS - time.monotonic()
 
     def mark_unseen(self) -> None:
         """Mark every card as not yet seen, because something else is drawn in their place."""
@@ -267,7 +269,7 @@ class Cards:
         """Return for how many more seconds the card ignores keys."""
         if card.reason:
             return 0
-        in_sight = _NOT_TYPING if self.drafting else _IN_SIGHT
+        in_sight = _TYPING_PAUSE_SECONDS if self.drafting else _MIN_VISIBLE_SECONDS
         return max(card.shown_at + in_sight - time.monotonic(), self.typing_for)
 
     def key(self, key: str) -> bool:

@@ -226,7 +226,7 @@ class ChatScreen:
         if view.at_work:
             self._terminal.redraw(2 * SPIN_SECONDS)
             if not self._showing_workers:
-                brief = view.workers.brief("Symphony", width, height - len(rows) - 1)
+                brief = view.workers.compact_rows("Symphony", width, height - len(rows) - 1)
                 rows = [BLANK, *brief, *rows]
         return [*rows, BLANK]
 

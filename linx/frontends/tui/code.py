@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 # Longer code is left plain: some lexers slow down badly, and the keyboard would wait for them.
-_MAX_HIGHLIGHTED = 15_000
+_MAX_HIGHLIGHT_LENGTH = 15_000
 _TOKEN_STYLES = {
     "Token.Comment": "dim",
     "Token.Keyword": "keyword",
@@ -37,7 +37,7 @@ _TOKEN_STYLES = {
 def highlight(code: str, language: str) -> list[Span]:
     """Return the code as styled spans, or plain if it is long or its language is unknown."""
     lexer = _lexer(language.lower())
-    if lexer is None or len(code) > _MAX_HIGHLIGHTED:
+    if lexer is None or len(code) > _MAX_HIGHLIGHT_LENGTH:
         return [("plain", code)]
     # The unprocessed tokens are exactly the text. `get_tokens` would change its line ends.
     tokens = lexer.get_tokens_unprocessed(code + "\n")

@@ -98,7 +98,7 @@ class ConversationView:
         self.show(items.ListingItem(text))
         if items.is_address(address := text.rpartition("\n")[2]):
             self.feed.last_reply = address
-            self.show(items.aside(f"{LABELS['copy']} copies the address.", close=True))
+            self.show(items.aside(f"{LABELS['copy']} copies the address.", tight=True))
         else:
             self._show_from_start()
 

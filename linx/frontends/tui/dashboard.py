@@ -26,7 +26,7 @@ from linx.presentation.wording import Language, Translator
 from linx.presentation.wording.sentences import describe_receipt, task_name
 
 # A stray key must not end a night's run, so stopping takes a second press within this time.
-_SURE_SECONDS = 5
+_CONFIRM_STOP_SECONDS = 5
 # By the name that the table of keys has for each.
 _TASK_ACTIONS = {f"{action}_task": action for action in TaskAction}
 
@@ -110,7 +110,7 @@ class Dashboard:
             signal.raise_signal(signal.SIGINT)
 
     def _stop(self) -> None:
-        if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
+        if time.monotonic() < self._asked_to_stop + _CONFIRM_STOP_SECONDS:
             self._stopping = True
             self._watched.stop()
         self._asked_to_stop = time.monotonic()
@@ -139,7 +139,7 @@ class Dashboard:
     def _keys(self, width: int) -> list[Row]:
         if self._stopping:
             return wrap([("warn", self._translator("board.stopping"))], width)
-        if time.monotonic() < self._asked_to_stop + _SURE_SECONDS:
+        if time.monotonic() < self._asked_to_stop + _CONFIRM_STOP_SECONDS:
             return wrap([("warn", self._translator("board.sure", key=LABELS["stop_run"]))], width)
         actions = ["retry", "stop_run"] if self._board.view.waits else ["stop_run"]
         if self._can_leave:

@@ -21,7 +21,7 @@ _MAX_LINES = 12
 class Dialog(Generic[T]):
     """A framed line of text. `outcome` gets None if the person cancels."""
 
-    confirms = "confirm"
+    confirm_label = "confirm"
     mark: Span = ("accent", "› ")
 
     def __init__(self, title: str, field: LineField) -> None:
@@ -46,7 +46,11 @@ class Dialog(Generic[T]):
     def rows(self, width: int, height: int) -> list[Row]:
         title: Row = (("strong", self._title),)
         above = [] if width_of(title) <= width - 6 else wrap(title, width - 4)
-        keys = [(LABELS["send"], self.confirms), (LABELS["stop"], "cancel"), *self._more_keys()]
+        keys = [
+            (LABELS["send"], self.confirm_label),
+            (LABELS["stop"], "cancel"),
+            *self._more_keys(),
+        ]
         foot = [BLANK, *legend(keys, width - 4)]
         field = self._field.rows(width - 4, mark=self.mark)
         body = self._body(width - 4, max(height - 2 - len(above + field + foot), 1))
@@ -81,7 +85,7 @@ class TextDialog(Dialog[str]):
 class Picker(Dialog[int]):
     """A list that narrows as one types. Its outcome is the index of the chosen line."""
 
-    confirms = "choose"
+    confirm_label = "choose"
     mark = ("plain", "  ")
 
     def __init__(self, title: str, lines: Sequence[MenuEntry]) -> None:
@@ -114,7 +118,7 @@ class Picker(Dialog[int]):
 class Search(Dialog[bool]):
     """Searches the transcript as one types. Cancelling it goes back to the end."""
 
-    confirms = "stay here"
+    confirm_label = "stay here"
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__("Search the transcript", LineField())

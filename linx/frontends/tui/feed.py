@@ -35,7 +35,7 @@ _NOTES: dict[NoteLevel, Callable[[str], Item]] = {
     NoteLevel.INFO: items.info,
     NoteLevel.WARNING: items.warning,
     NoteLevel.PROGRESS: items.aside,
-    NoteLevel.DEBUG: lambda text: items.aside(text, close=True),
+    NoteLevel.DEBUG: lambda text: items.aside(text, tight=True),
 }
 
 
@@ -204,7 +204,7 @@ class Feed:
             self._translator(_VERDICTS[event.verdict]) + who,
         )
         about = reason if said_above else f": {subject}{reason}"
-        return NoteItem(("dim", "  ↳ "), (verdict, ("dim", about)), close=True)
+        return NoteItem(("dim", "  ↳ "), (verdict, ("dim", about)), tight=True)
 
     def _answer(self, event: events.InputAnswered) -> Item:
         if event.content is None:

@@ -298,7 +298,7 @@ class NoteItem(Item):
 
     mark: Span
     spans: Row
-    close: bool = False
+    tight: bool = False
 
     @property
     def text(self) -> str:
@@ -306,7 +306,7 @@ class NoteItem(Item):
 
     def rows(self, width: int, unfolded: bool) -> list[Row]:
         spans = ((style, text[:_MAX_TEXT]) for style, text in self.spans)
-        return [BLANK] * (not self.close) + bullet(self.mark, spans, width - 1)
+        return [BLANK] * (not self.tight) + bullet(self.mark, spans, width - 1)
 
 
 @attrs.frozen(eq=False)
@@ -366,13 +366,13 @@ def info(text: str) -> NoteItem:
     return NoteItem(("accent", "· "), (("plain", text),))
 
 
-def aside(text: str, *, close: bool = False) -> NoteItem:
+def aside(text: str, *, tight: bool = False) -> NoteItem:
     """Make a dim note."""
-    return NoteItem(_INDENT, (("dim", text),), close)
+    return NoteItem(_INDENT, (("dim", text),), tight)
 
 
 def attached(file: Attachment) -> NoteItem:
-    return aside(f"attached {file.name}", close=True)
+    return aside(f"attached {file.name}", tight=True)
 
 
 def warning(text: str) -> NoteItem:

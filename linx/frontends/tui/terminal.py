@@ -160,7 +160,7 @@ class Terminal:
         self._screen = urwid.display.raw.Screen(
             sys.stdin, sys.stdout, bracketed_paste_mode=True, extended_keys=True
         )
-        self._look = shade_of(os.environ, None), self._screen.colors
+        self._palette_key = shade_of(os.environ, None), self._screen.colors
         self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._due: asyncio.TimerHandle | None = None
@@ -171,7 +171,7 @@ class Terminal:
         self._view, self._root = view, _Root(view)
         self._loop = _ScreenLoop(
             self._root,
-            palette(*self._look),
+            palette(*self._palette_key),
             self._screen,
             input_filter=self._input,
             event_loop=urwid.AsyncioEventLoop(),
@@ -236,17 +236,17 @@ class Terminal:
             self._due.cancel()
             self._due = None
         with self.guarded():
-            self._keep_returns()
+            self._disable_cr_translation()
             # The terminal names its background and its colours some time after the first frame.
             shade = shade_of(os.environ, self._screen.terminal_default_colors[1])
-            if (shade, self._screen.colors) != self._look:
-                self._look = shade, self._screen.colors
-                self._screen.register_palette(palette(*self._look))
+            if (shade, self._screen.colors) != self._palette_key:
+                self._palette_key = shade, self._screen.colors
+                self._screen.register_palette(palette(*self._palette_key))
                 self._screen.clear()
             self._root.refresh()
             yield
 
-    def _keep_returns(self) -> None:
+    def _disable_cr_translation(self) -> None:
         """Stop the terminal from turning CR into LF.
 
         This tells Enter from Ctrl+J, and a pasted CRLF from two lines. urwid undoes it on a stop.

@@ -68,10 +68,10 @@ class RunBoard:
     def __init__(self, translator: Translator) -> None:
         self.translator = translator
         self.view = RunView()
-        self.whole = TaskOutput(None, Feed(translator=translator))
+        self.run_output = TaskOutput(None, Feed(translator=translator))
         self.task_outputs: dict[str, TaskOutput] = {}
         # The output that shows work when the person has chosen none.
-        self.latest = self.whole
+        self.latest = self.run_output
         self._ended: deque[TaskOutput] = deque()
 
     @property
@@ -87,16 +87,16 @@ class RunBoard:
         return result.seconds if result else -seconds_until(self.view.started.at)
 
     def folder_of(self, task_id: str | None) -> str:
-        return self.task_outputs.get(task_id or "", self.whole).feed.folder
+        return self.task_outputs.get(task_id or "", self.run_output).feed.folder
 
     def on_event(self, event: run.LoopEvent) -> None:
         if isinstance(event, run.RunStarted):
-            self.whole.feed.folder = event.repo
+            self.run_output.feed.folder = event.repo
         # On a cluster, one run starts again with each worker that leads it.
         if isinstance(event, run.RunStarted) and not self.view.cluster:
-            self.view, self.task_outputs, self.latest = RunView(), {}, self.whole
+            self.view, self.task_outputs, self.latest = RunView(), {}, self.run_output
         self.view.apply(event)
-        task_output = self.task_outputs.get(getattr(event, "task_id", None) or "", self.whole)
+        task_output = self.task_outputs.get(getattr(event, "task_id", None) or "", self.run_output)
         match event:
             case run.WorkerEvent():
                 return self._show_worker_event(task_output, event.event)
@@ -104,11 +104,11 @@ class RunBoard:
                 return task_output.feed.on_event(_as_tool(event.check, event.at))
             case run.RunStarted() | run.BacklogChanged():
                 self.task_outputs = {
-                    id: self.task_outputs.get(id) or _new_lane(view, self.translator)
+                    id: self.task_outputs.get(id) or _new_task_output(view, self.translator)
                     for id, view in self.view.tasks.items()
                 }
             case run.TaskStarted():
-                task_output.feed.folder = task_output.feed.folder or self.whole.feed.folder
+                task_output.feed.folder = task_output.feed.folder or self.run_output.feed.folder
             case run.PhaseStarted():
                 self.latest = self.latest if self.latest.working else task_output
             case run.TaskParked(parked=True):
@@ -121,7 +121,7 @@ class RunBoard:
         if not (line := describe(event, self.translator)):
             return
         if isinstance(event, run.TaskStarted | run.TaskEnded):
-            self.whole.feed.add(_entry(event, line))
+            self.run_output.feed.add(_entry(event, line))
         if task_output.task is None:
             task_output.feed.add(_entry(event, line))
         elif not isinstance(event, run.TaskStarted):
@@ -147,11 +147,11 @@ class RunBoard:
             oldest.feed = Feed(translator=self.translator)
 
 
-def _new_lane(view: TaskView, translator: Translator) -> TaskOutput:
+def _new_task_output(view: TaskView, translator: Translator) -> TaskOutput:
     """Return an output that starts with the Task's terms, so it is not empty while it waits."""
     task_output, task = TaskOutput(view, Feed(translator=translator)), view.task
     terms = [*(f"☐ {text}" for text in task.criteria), *(f"$ {text}" for text in task.checks)]
-    task_output.feed.add(items.aside("\n".join([task.goal or task.title, *terms]), close=True))
+    task_output.feed.add(items.aside("\n".join([task.goal or task.title, *terms]), tight=True))
     if task.last_failure and task.status is not TaskStatus.DONE:
         task_output.feed.add(items.warning(task.last_failure))
     return task_output
@@ -194,7 +194,7 @@ class WorkersPanel:
 
     @property
     def _task_outputs(self) -> list[TaskOutput]:
-        return [self.board.whole, *self.board.task_outputs.values()]
+        return [self.board.run_output, *self.board.task_outputs.values()]
 
     @property
     def _current(self) -> TaskOutput:
@@ -259,7 +259,7 @@ class WorkersPanel:
         self._output_at = len(rows)
         return rows + self.transcript.rows(width, max(height - len(rows), 0))
 
-    def brief(self, name: str, width: int, height: int) -> list[Row]:
+    def compact_rows(self, name: str, width: int, height: int) -> list[Row]:
         """Return the heading and the table alone. Tasks at work are the last to be left out."""
         task_outputs = list(self.board.task_outputs.values())
         pressing = sorted(

@@ -24,15 +24,15 @@ async def facts(context: PageContext) -> dict[str, Any]:
         connection = context.app.account.connection()
         return connection is not None and connection.offline
 
-    async def clusters_away() -> list[str]:
-        return context.app.web.clusters_away()
+    async def unreachable_clusters() -> list[str]:
+        return context.app.web.unreachable_clusters()
 
     await context.follow("pod", pod_is_away)
-    await context.follow("clusters", clusters_away)
+    await context.follow("clusters", unreachable_clusters)
     return {
         "items": await context.app.web.inbox.waiting(),
         "pod_is_away": await pod_is_away(),
-        "clusters_away": await clusters_away(),
+        "unreachable_clusters": await unreachable_clusters(),
     }
 
 

@@ -68,7 +68,7 @@ class Site:
             if self._streams >= MAX_STREAMS:
                 return Response(status_code=503)
             return EventSourceResponse(self._stream(handler, request), ping=0, send_timeout=60)
-        context = self._visit(request)
+        context = self._page_context(request)
         result = await self._run(handler, request, context)
         if request.method == "POST":
             self.watcher.look_now()
@@ -99,7 +99,7 @@ class Site:
         try:
             sent = ""
             while True:
-                context, began = self._visit(request, live=True), time.process_time()
+                context, began = self._page_context(request, live=True), time.process_time()
                 await context.follow("access", self._device_ids)
                 if context.device.id not in await self._device_ids():
                     yield {"event": "revoked", "data": "revoked"}
@@ -129,7 +129,7 @@ class Site:
                 return True
         return False
 
-    def _visit(self, request: Request, *, live: bool = False) -> PageContext:
+    def _page_context(self, request: Request, *, live: bool = False) -> PageContext:
         return PageContext(
             app=self._app,
             translator=self._renderer.translator(request),

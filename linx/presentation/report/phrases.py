@@ -24,7 +24,7 @@ from linx.presentation.wording.sentences import (
     with_reason,
 )
 
-_MAX_LINE = 500
+_MAX_LINE_LENGTH = 500
 # What the headline must not leave unsaid, the gravest first.
 _CAVEATS: Mapping[str, str] = {
     AttentionKind.WORK_MISSING: "report.but_missing",
@@ -193,6 +193,6 @@ def patch_lines(change: FileChange, most: int, translator: Translator) -> list[s
     lines = (
         change.patch.replace("\r\n", "\n").removesuffix("\n").split("\n") if change.patch else []
     )
-    shown = [shortened(line, _MAX_LINE) for line in lines[:most]]
+    shown = [shortened(line, _MAX_LINE_LENGTH) for line in lines[:most]]
     rest = len(lines) - len(shown)
     return [*shown, "… " + translator("report.cut", count=rest)] if rest else shown

@@ -163,13 +163,13 @@ def _flat(field: FormField, value: object) -> object:
 
 
 # About 50,000 tokens, which leaves most of any current model's context free.
-PRIMER_LIMIT = 200_000
+INITIAL_CONTEXT_LIMIT = 200_000
 _OPENING_LIMIT = 8000
 _SUMMARISE = (
     "Summarise this conversation so that it can go on from the summary alone. Keep the goals, "
     "decisions, names, numbers and file paths, what was done and what is left. Use no tools."
 )
-_PRIMER = (
+_INITIAL_CONTEXT_PREFACE = (
     "This conversation began earlier. Here is its record, as context only: what it asks for "
     "was already dealt with, so do not do it again. The new message comes after it."
 )
@@ -195,7 +195,7 @@ def attachment_block(attachment: Attachment, capabilities: Json, backend: str) -
 
 
 def initial_context(
-    record: SessionRecord, history: Sequence[Message], preface: str = _PRIMER
+    record: SessionRecord, history: Sequence[Message], preface: str = _INITIAL_CONTEXT_PREFACE
 ) -> str:
     """Return what a fresh session has to be told: the system text and the conversation so far.
 
@@ -206,7 +206,7 @@ def initial_context(
     if (start := record.notes.get("primerFrom")) in ids:
         history = history[ids.index(start) :]
     kept: list[str] = []
-    room = PRIMER_LIMIT - _OPENING_LIMIT
+    room = INITIAL_CONTEXT_LIMIT - _OPENING_LIMIT
     for message in reversed(history):
         entry = _entry(message)
         kept.append(entry[-room:])

@@ -191,7 +191,7 @@ class TurnReader:
     ) -> None:
         self._read_file = read_file
         self._backend, self._emit = backend, emit
-        self._unasked = UnapprovedCallDetector(backend, forbids, asks)
+        self._unapproved_calls = UnapprovedCallDetector(backend, forbids, asks)
         self._text = AgentTextFilter(emit)
         self._calls: dict[str, ToolCallState] = {}
         self._undecided: set[str | None] = set()
@@ -242,7 +242,7 @@ class TurnReader:
         return self._merge({**self._backend.correct_request(call), "status": "pending"}).request()
 
     @property
-    def connecting_calls(self) -> list[str]:
+    def calls_that_may_connect(self) -> list[str]:
         """The title and arguments of each call that is under way and could use the network."""
         return [
             f"{call.use.title} {call.use.arguments}"
@@ -253,7 +253,7 @@ class TurnReader:
 
     def allowed(self, request: Request) -> None:
         self._undecided.discard(request.tool_call_id)
-        self._unasked.allowed(request)
+        self._unapproved_calls.allowed(request)
 
     def refused(self, request: Request) -> None:
         self._merge({"toolCallId": request.tool_call_id, "status": "failed"})
@@ -313,7 +313,7 @@ class TurnReader:
 
     def _report_unasked(self, call: ToolCallState) -> None:
         if call.use.status is ToolStatus.COMPLETED and (
-            warning := self._unasked.warning(call.request())
+            warning := self._unapproved_calls.warning(call.request())
         ):
             self._emit(SessionNote(warning, NoteLevel.WARNING))
 

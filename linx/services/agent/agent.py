@@ -53,7 +53,7 @@ STEP_LIMIT = 500
 # The share of the model's context from which the earlier part is summarised.
 COMPACT_AT = 0.85
 # The tokens from which the size of the context is worth a request or the loading of a list.
-_LOOK_UP_FROM = 8000
+_WINDOW_LOOKUP_TOKENS = 8000
 # How providers name that size when they refuse a request.
 _WINDOW = re.compile(
     r"(?:(?:context|prompt) (?:length|size|window)(?: is| of)?|tokens allowed|limit of|tokens >)"
@@ -78,7 +78,7 @@ class BuiltInAgent:
 
     def __init__(self, models: Models, toolbox: "Toolbox | None", options: AgentOptions) -> None:
         self._models, self._toolbox, self._options = models, toolbox, options
-        self._may_move = options.model_was_named
+        self._may_change_provider = options.model_was_named
         self._history: ModelHistory | None = None
         self._call_ids: set[str] = set()
         self._listed_windows: dict[str, int | None] = {}
@@ -182,12 +182,12 @@ class BuiltInAgent:
         route = await self._models.route(model, priced=self._options.priced)
         moves = model is not None and "/" in model and route.name != model
         answered = (message.role is Role.ASSISTANT for message in self._host.history)
-        if moves and not (named or self._may_move) and any(answered):
+        if moves and not (named or self._may_change_provider) and any(answered):
             raise _ProviderGone(
                 f"This Thread is with {model}, whose provider is not connected. Connect it again, "
                 "or send the Thread to another with --model or /model."
             )
-        self.credential, self._may_move = route.source.credential, False
+        self.credential, self._may_change_provider = route.source.credential, False
         if route.name != self._host.record.model:
             self._host.remember(model=route.name)
         return route
@@ -266,7 +266,7 @@ class BuiltInAgent:
             return int(learnt)
         if route.name not in self._listed_windows:
             # Where no cost is shown, no meter is either, and only a summary needs the size.
-            is_large = context.tokens >= _LOOK_UP_FROM and (
+            is_large = context.tokens >= _WINDOW_LOOKUP_TOKENS and (
                 self._options.priced or context.is_worth_shortening
             )
             # Once a reply was priced, the list is loaded anyway.

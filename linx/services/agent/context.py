@@ -35,7 +35,7 @@ class Instructions:
 def current_history(
     known: ModelHistory | None, host: AgentHost, model: str, *, with_tools: bool
 ) -> ModelHistory:
-    """Return the Thread's History, which is the `known` one brought up to date if that fits."""
+    """Return the Thread's ModelHistory, the `known` one brought up to date if that fits."""
     fits = known and (known.model, known.with_tools) == (model, with_tools)
     if not (known and fits and known.is_start_of(host.history)):
         notes, moved = host.record.notes, host.record.has_changed_agent

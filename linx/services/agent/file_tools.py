@@ -126,7 +126,7 @@ def _change(context: ToolContext, title: str, diff: Diff, changed: Callable[[], 
         present = _present_text(context, file)
         if text == present:
             return f"{diff.path} already holds exactly this text, so nothing was changed."
-        if MASK in text and _hides_a_key(context, present or "", text):
+        if MASK in text and _would_save_mask(context, present or "", text):
             raise BadInput(
                 f"{MASK} stands for a key in this file, and saving it would lose the key. "
                 "Use `edit`, and leave those lines alone."
@@ -146,7 +146,7 @@ def _present_text(context: ToolContext, file: PurePath) -> str | None:
         return None
 
 
-def _hides_a_key(context: ToolContext, old: str, new: str) -> bool:
+def _would_save_mask(context: ToolContext, old: str, new: str) -> bool:
     """Return whether saving would put the mask in place of a real key.
 
     The model reads the file masked and the person sees the diff masked, so neither can tell.

@@ -29,7 +29,7 @@ class Skill:
     for_model: bool
     for_user: bool
 
-    def located(self, text: str) -> str:
+    def with_folder_note(self, text: str) -> str:
         """Return some of its instructions, with where its files are."""
         folder = str(self.file.parent)
         note = f"[The skill's folder is {folder}. Its relative paths start there.]"

@@ -66,7 +66,7 @@ class Skills:
         async def perform() -> ToolOutput:
             _check_readable(context, skill, folders, path)
             read = await read_path(services, folders, files, folders.resolve(".", path), offset)
-            return read if file else ToolOutput(skill.located(read.text))
+            return read if file else ToolOutput(skill.with_folder_note(read.text))
 
         return Action(Request(kind=ToolKind.READ, title=title), perform, needs_approval=False)
 

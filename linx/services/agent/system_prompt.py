@@ -12,9 +12,9 @@ from linx.services.agent.prompt_sections import PromptSections
 from linx.services.agent.skills import Skills
 from linx.services.agent.tool import ToolContext, ToolServices
 
-GUIDE_LIMIT = 64_000
+INSTRUCTIONS_LIMIT = 64_000
 # Of each folder, the first of these that it has.
-_GUIDES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md")
+_INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md")
 
 _BRIEF = """You are the Secretary, the agent built into linx. Your workspace is {workspace}.
 Do what the user asks with your tools, and answer briefly in the user's language.
@@ -57,7 +57,7 @@ class SystemPromptBuilder:
             instructions=self.instructions(host),
             skills=self._skills.listing(),
             date=f"Today is {self._services.clock.now().astimezone():%A, %Y-%m-%d}.",
-            system_info=_stored_setting(host) or await _setting(context),
+            system_info=_stored_system_info(host) or await _system_info(context),
         )
         return self._services.secrets.mask(sections.stored())
 
@@ -69,10 +69,12 @@ class SystemPromptBuilder:
         texts: dict[str, str] = {}
         # The nearest comes first, so that the limit costs it last.
         for folder in folders:
-            if file := next(filter(context.folders.is_file, map(folder.joinpath, _GUIDES)), None):
+            if file := next(
+                filter(context.folders.is_file, map(folder.joinpath, _INSTRUCTION_FILES)), None
+            ):
                 name, room = (
                     os.path.relpath(file, root),
-                    GUIDE_LIMIT - sum(map(len, texts.values())),
+                    INSTRUCTIONS_LIMIT - sum(map(len, texts.values())),
                 )
                 try:
                     texts[name] = _read(context, name, folders[-1], room)
@@ -94,21 +96,21 @@ def _read(context: ToolContext, path: str, repo: PurePath, room: int) -> str:
     text = context.folders.read(context.resolve(path)).strip()
     if len(text) > room:
         raise BadInput(
-            f"With it, the instructions are over the limit of {GUIDE_LIMIT:,} characters. "
+            f"With it, the instructions are over the limit of {INSTRUCTIONS_LIMIT:,} characters. "
             "Shorten it."
         )
     return context.services.secrets.mask(text)
 
 
-def _stored_setting(host: AgentHost) -> str:
-    """Return the setting that the Thread has. It would change with every edit, so it stays."""
+def _stored_system_info(host: AgentHost) -> str:
+    """Return the system info that the Thread has stored. Each edit would change a new one."""
     stored = (message.native.guide for message in host.history if message.native)
     return next(
         filter(None, (PromptSections.from_stored(each).system_info for each in stored if each)), ""
     )
 
 
-async def _setting(context: ToolContext) -> str:
+async def _system_info(context: ToolContext) -> str:
     lines = [f"The system is {context.services.system}."]
     if top := repo_root(context.folders, context.root):
         lines.append(f"The git repository at {top} was like this when the conversation began:")

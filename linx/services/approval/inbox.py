@@ -44,7 +44,7 @@ class Inbox:
 
     _store: LocalStore
     _approvals: Approvals
-    _away: RemoteRuns
+    _remote_runs: RemoteRuns
     _clock: Clock
     # Changes with every write to the store, by any process.
     _revision: Callable[[], Awaitable[object]]
@@ -77,7 +77,7 @@ class Inbox:
         items = [*self._alive, *map(self._remote_item, self._elsewhere.values())]
         # A worker on this machine has its requests in the store too, which is seconds ahead.
         self._made_here |= {item.request.id for item in self._pending}
-        for id, (request, cluster) in self._away.requests().items():
+        for id, (request, cluster) in self._remote_runs.requests().items():
             if id not in self._made_here and self._is_open(request):
                 items.append(self._cluster_item(request, cluster))
         still_open = (item for item in items if self._is_open(item.request))
@@ -88,11 +88,11 @@ class Inbox:
         if request := await self._store.get(Approval, id) or await self._store.get(Question, id):
             item = await self._local_item(request)
             return attrs.evolve(item, waits=self._is_open(request) and self._is_alive(item))
-        if id not in self._elsewhere and id not in self._away.requests():
+        if id not in self._elsewhere and id not in self._remote_runs.requests():
             await asyncio.wait([self._look_in_pod(at_once=True)], timeout=_POD_SECONDS)
             if id not in self._elsewhere:
-                await self._away.look_for(id)
-        if found := self._away.requests().get(id):
+                await self._remote_runs.look_for(id)
+        if found := self._remote_runs.requests().get(id):
             return self._cluster_item(*found)
         if id not in self._elsewhere:
             raise NotFound(f"There is no request {id}. See what waits in the inbox.")
@@ -102,14 +102,14 @@ class Inbox:
         self, id: str, verdict: Verdict, *, reason: str, widened: Sequence[str], device: str
     ) -> Approval:
         """Decide on a device, and return what stands: an earlier decision, if there was one."""
-        arbiter = self._away if await self._is_on_cluster(Approval, id) else self._approvals
+        arbiter = self._remote_runs if await self._is_on_cluster(Approval, id) else self._approvals
         standing = await arbiter.decide(id, verdict, reason=reason, widened=widened, device=device)
         self._note_outcome(standing)
         return standing
 
     async def answer(self, id: str, content: Mapping[str, Any] | None, *, device: str) -> Question:
         """Answer on a device, or decline with None, and return what stands."""
-        arbiter = self._away if await self._is_on_cluster(Question, id) else self._approvals
+        arbiter = self._remote_runs if await self._is_on_cluster(Question, id) else self._approvals
         standing = await arbiter.answer(id, content, device=device)
         self._note_outcome(standing)
         return standing
@@ -139,7 +139,7 @@ class Inbox:
         return attrs.evolve(self._remote_item(request), cluster=cluster)
 
     async def _is_on_cluster(self, cls: type[Approval | Question], id: str) -> bool:
-        return id in self._away.requests() and await self._store.get(cls, id) is None
+        return id in self._remote_runs.requests() and await self._store.get(cls, id) is None
 
     def _is_alive(self, item: InboxItem) -> bool:
         if origin := item.request.origin:

@@ -40,47 +40,49 @@ class Judge:
         """Accept, decline or cancel one request, or give no verdict."""
         if why := "it deletes files" if request.deletes else risk.needs_person(acts):
             return Judgement(reason=risk.needs_person_message(why))
-        case = judging.request_payload(request, recent, advice)
-        return await self._judge(judging.JUDGE_REQUEST_PROMPT, case, judging.read_verdict)
+        payload = judging.request_payload(request, recent, advice)
+        return await self._judge(judging.JUDGE_REQUEST_PROMPT, payload, judging.read_verdict)
 
     async def answer(self, question: Question, *, recent: Sequence[Message] = ()) -> Judgement:
         """Answer an agent's question from what the conversation says, or give no content."""
         if judging.asks_for_secret(question):
             return Judgement(reason="A person must answer, as it asks for a secret.")
-        case = judging.question_payload(question, recent)
+        payload = judging.question_payload(question, recent)
         return await self._judge(
-            judging.ANSWER, case, lambda reply: judging.read_answers(reply, question)
+            judging.ANSWER_QUESTION_PROMPT,
+            payload,
+            lambda reply: judging.read_answers(reply, question),
         )
 
     async def next_input(self, recent: Sequence[Message]) -> NextInput:
         """Write the agent's next input from the whole branch, or raise LinxError."""
         if why := judging.reason_to_pause(recent):
             return NextInput(reason=why)
-        case = judging.conversation_payload(recent)
+        payload = judging.conversation_payload(recent)
         for _ in range(2):
-            reply = await self._ask(judging.DRIVE, case, SECONDS_TO_WRITE)
+            reply = await self._ask(judging.NEXT_INPUT_PROMPT, payload, SECONDS_TO_WRITE)
             if written := judging.read_next_input(reply):
                 return written
         raise LinxError("Its model gave no usable next input.")
 
     async def _judge(
-        self, system: str, case: str, read: Callable[[Mapping[str, Any]], Judgement]
+        self, system: str, payload: str, read: Callable[[Mapping[str, Any]], Judgement]
     ) -> Judgement:
-        if len(case) > judging.MAX_CASE:
+        if len(payload) > judging.MAX_PAYLOAD_CHARACTERS:
             return Judgement(reason=risk.needs_person_message("it is too long to judge whole"))
         try:
-            return read(await self._ask(system, case, self._seconds))
+            return read(await self._ask(system, payload, self._seconds))
         except LinxError as error:
             return Judgement(reason=f"The Secretary could not judge this. {error}")
 
-    async def _ask(self, system: str, case: str, seconds: float) -> Mapping[str, Any]:
+    async def _ask(self, system: str, payload: str, seconds: float) -> Mapping[str, Any]:
         try:
             async with awake_timeout(seconds):
                 if not await self._models.can_use_tools(self._model):
                     raise LinxError(
                         "The embedded model never judges. Connect another with `linx ai connect`."
                     )
-                reply = await self._models.complete(system, case, model=self._model)
+                reply = await self._models.complete(system, payload, model=self._model)
         except TimeoutError as error:
             message = f"Its model gave no answer in {seconds:g} s."
             raise AgentFailure(message, FailureClass.STALL) from error

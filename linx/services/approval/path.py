@@ -202,7 +202,7 @@ class ApprovalPath:
         requester = self._requester
         acts = self._inspector.inspect(request, requester.workspace, requester.seen_at)
         # A sandbox hides linx's own folders.
-        return attrs.evolve(acts, in_home=False) if self._options.sandbox else acts
+        return attrs.evolve(acts, in_linx_home=False) if self._options.sandbox else acts
 
     def _denial(self, acts: Acts) -> Decision | None:
         """Return a refusal if a deny rule, the mode or a worker's boundary forbids the request."""
@@ -217,9 +217,11 @@ class ApprovalPath:
 
     def _why_person_required(self, request: Request, acts: Acts) -> str | None:
         """Return why no rule, no grant and no model may allow the request, if that is so."""
-        if acts.in_home:
-            return risk.IN_HOME
-        if self._requester.mode() is Mode.PLAN and (why := modes.plan_doubts(request, acts)):
+        if acts.in_linx_home:
+            return risk.IN_LINX_HOME
+        if self._requester.mode() is Mode.PLAN and (
+            why := modes.why_plan_needs_person(request, acts)
+        ):
             return why
         rule = self._rules.might_deny(acts)
         return f"linx cannot tell whether the rule {rule} denies it" if rule else None

@@ -13,4 +13,6 @@ happens to a chain of commits on the cluster's remote, from which another worker
 - `checkout.py`: a worker's copy of a run's repo. `chain.py`: appending to a chain.
 - `mirror.py`: one run as another machine follows it, in the places where a local run would be.
   `follow.py` has all such runs, for `status`, `watch`, `stop`, `steer` and the web page.
+- `session.py`: a Session that goes on there as a run of one Task.
+- `doctor.py`: the checks of `linx doctor`.
 """

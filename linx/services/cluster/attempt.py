@@ -46,7 +46,7 @@ from linx.services.delivery.worktrees import WorktreeFolder
 # An attempt that so many workers have taken up may well be what ends them.
 MAX_TAKERS = 10
 # How long an attempt that is cut off tries to push the work so far.
-_PARTING_SECONDS = 20
+_FINAL_PUSH_SECONDS = 20
 
 
 @attrs.define(kw_only=True)
@@ -141,7 +141,7 @@ class AttemptJob:
         except asyncio.CancelledError:
             await cancel_and_wait([working])
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._chain.save(), _PARTING_SECONDS)
+                await asyncio.wait_for(self._chain.save(), _FINAL_PUSH_SECONDS)
             if self._assignment.withdrawn:
                 return
             raise
@@ -202,7 +202,7 @@ class AttemptJob:
         order, spec = dispatch.order, dispatch.order.spec
         spec = attrs.evolve(spec, options=self._worker.own_options(spec.options, spec.engine))
         if last := next((each.result for each in reversed(earlier) if each.result), None):
-            order = _after(order, last)
+            order = _order_after(order, last)
             order = attrs.evolve(order, interrupted=order.files != order.base)
         return attrs.evolve(order, spec=spec)
 
@@ -213,14 +213,14 @@ class AttemptJob:
             if not (order.earlier_attempts or order.baseline or order.attempt.session_id):
                 result = await executor.baseline(attrs.evolve(order, ignored_before=None))
             listing = result.ignored_before or await folder.tree.list_ignored()
-            order = attrs.evolve(_after(order, result), ignored_before=listing)
+            order = attrs.evolve(_order_after(order, result), ignored_before=listing)
             if not (order.attempt.fault or order.attempt.session_id):
                 try:
                     result = await executor.work(order)
                 except BaseException:
                     result = attrs.evolve(result, files=await folder.tree.snapshot())
                     raise
-                order = _after(order, await self._send(order, result, folder))
+                order = _order_after(order, await self._send(order, result, folder))
             result = attrs.evolve(result, files=order.files, attempt=order.attempt)
             if not order.attempt.fault:
                 result = await executor.judge(order)
@@ -236,7 +236,7 @@ class AttemptJob:
         self, order: WorkOrder, result: WorkResult, folder: WorktreeFolder, *, judged: bool = False
     ) -> WorkResult:
         """Put a result in the next report, without any file that holds a key of this machine."""
-        if leaks := await self._with_keys(order.files, result.files, folder):
+        if leaks := await self._files_with_keys(order.files, result.files, folder):
             files = await folder.tree.overlay(result.files, order.files, leaks)
             detail = f"A key was written into {short_list(leaks)}, so those changes were dropped."
             attempt = attrs.evolve(result.attempt, files=files)
@@ -248,7 +248,7 @@ class AttemptJob:
         self._report = attrs.evolve(self._report, result=sent, judged=judged)
         return result
 
-    async def _with_keys(
+    async def _files_with_keys(
         self, before: Snapshot, after: Snapshot, folder: WorktreeFolder
     ) -> tuple[str, ...]:
         """Return the files to which the work has added a key of this machine."""
@@ -334,7 +334,7 @@ async def settle(machine: RunServices, command: JobCommand) -> Record:
     )
 
 
-def _after(order: WorkOrder, result: WorkResult) -> WorkOrder:
+def _order_after(order: WorkOrder, result: WorkResult) -> WorkOrder:
     return attrs.evolve(
         order,
         base=result.base,

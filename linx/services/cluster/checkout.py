@@ -95,7 +95,7 @@ class RunCheckout:
 
     @property
     def users_paths(self) -> dict[str, str]:
-        """By each path here, the user's."""
+        """A map from each path on this machine to that on the user's."""
         return {here: theirs for theirs, here in self.paths.items()}
 
     async def publish(self, snapshot: Snapshot) -> str:

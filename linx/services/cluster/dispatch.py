@@ -35,9 +35,9 @@ from linx.services.cluster.link import OUTPUT, REPORT
 from linx.services.delivery.agent_runner import AgentRunner, Tally
 from linx.services.delivery.run import RunContext
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 # How long an attempt that is withdrawn has to report the work so far.
-_PARTING_SECONDS = 30
+_WITHDRAW_SECONDS = 30
 
 
 class RunChain(Protocol):
@@ -48,7 +48,7 @@ class RunChain(Protocol):
     def dispatched(self) -> Mapping[str, Dispatch]: ...
 
     @property
-    def read(self) -> Mapping[str, str]: ...
+    def forwarded_commits(self) -> Mapping[str, str]: ...
 
     @property
     def has_lost_lead(self) -> bool:
@@ -74,7 +74,7 @@ class _DispatchedAttempt:
     dispatch: Dispatch
     commit: str = ""
     # An earlier lead has passed the JobOutput on up to this commit.
-    passed_on: str = ""
+    forwarded: str = ""
     result: WorkResult | None = None
     judged: bool = False
     failure: LinxError | None = None
@@ -148,7 +148,9 @@ class Dispatcher:
         earlier = self._chain.dispatched.get(id)
         if earlier is None or earlier.order.attempt.number != order.attempt.number:
             return None
-        return _DispatchedAttempt(dispatch=earlier, passed_on=self._chain.read.get(id, ""))
+        return _DispatchedAttempt(
+            dispatch=earlier, forwarded=self._chain.forwarded_commits.get(id, "")
+        )
 
     def _to_dispatch(self, order: WorkOrder) -> _DispatchedAttempt:
         agents, options, id = self._agents, order.spec.options, order.task.id
@@ -173,7 +175,7 @@ class Dispatcher:
             attempt.commit = await self._chain.publish_dispatch(attempt.dispatch)
         elif tip := await self._fetch(attempt):
             await self._apply_reports(attempt, tip)
-            attempt.commit, attempt.passed_on = tip, ""
+            attempt.commit, attempt.forwarded = tip, ""
         else:
             return
         if not (attempt.judged or attempt.failure):
@@ -201,7 +203,7 @@ class Dispatcher:
         ended = asyncio.create_task(jobs.ended(job_id))
         try:
             while True:
-                await asyncio.wait([ended], timeout=_LOOK_SECONDS)
+                await asyncio.wait([ended], timeout=_POLL_SECONDS)
                 try:
                     status = await with_retries(self._worker, lambda: jobs.status(job_id))
                 except NotFound:
@@ -217,7 +219,7 @@ class Dispatcher:
     async def _withdraw(self, attempt: _DispatchedAttempt) -> None:
         jobs, id = self._worker.link.jobs, attempt.dispatch.job_id
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PARTING_SECONDS):
+            async with asyncio.timeout(_WITHDRAW_SECONDS):
                 await with_retries(self._worker, lambda: jobs.cancel(id))
                 await self._until_ended(attempt, id)
         attempt.judged = False
@@ -231,7 +233,7 @@ class Dispatcher:
         reports = await remote.read(commit, REPORT, after=attempt.commit)
         after = f"{reports[0][0]}^" if reports else commit
         outputs = dict(await remote.read(commit, OUTPUT, after=after))
-        is_new = attempt.passed_on not in outputs
+        is_new = attempt.forwarded not in outputs
         for each, text in reports:
             report, output = decode(text, AttemptReport), decode(outputs[each], JobOutput, paths)
             closing = self._closing_events(attempt) if report.taken_by else JobOutput()
@@ -240,7 +242,7 @@ class Dispatcher:
                 self._chain.forward_output(attempt.delivery_id, each, closing)
                 self._chain.forward_output(attempt.delivery_id, each, output)
                 self._agents.total.add(_used(report))
-            attempt.commit, is_new = each, is_new or each == attempt.passed_on
+            attempt.commit, is_new = each, is_new or each == attempt.forwarded
         if not (attempt.judged or attempt.failure):
             # Each worker knows only of its own part of what is spent.
             try:

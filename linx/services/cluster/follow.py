@@ -44,7 +44,7 @@ class ClusterRuns:
     _notice: Callable[[str], None]
     _runs: dict[str, RunMirror] = attrs.field(factory=dict, init=False)
     _told: set[str] = attrs.field(factory=set, init=False)
-    _is_kept_up: bool = attrs.field(default=False, init=False)
+    _is_polling: bool = attrs.field(default=False, init=False)
     _search_now: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
 
     async def catch_up(self, handed: HandedRun) -> None:
@@ -60,7 +60,7 @@ class ClusterRuns:
     async def refresh(self, handed: HandedRun) -> None:
         mirror = self._of(handed)
         # No page waits for a cluster that is out of reach.
-        if not (self._is_kept_up and mirror.state.record):
+        if not (self._is_polling and mirror.state.record):
             await mirror.refresh()
 
     def connect(self, run_id: str) -> AbstractAsyncContextManager["RemoteRunHandle"]:
@@ -120,7 +120,7 @@ class ClusterRuns:
         tasks: dict[object, asyncio.Task[None]] = {
             name: asyncio.create_task(self._search(name)) for name in names
         }
-        self._is_kept_up = True
+        self._is_polling = True
         try:
             while True:
                 with self._warning_once():
@@ -131,7 +131,7 @@ class ClusterRuns:
                         tasks[mirror] = asyncio.create_task(self._poll_mirror(mirror))
                 await self._services.clock.sleep(POLL_SECONDS)
         finally:
-            self._is_kept_up = False
+            self._is_polling = False
             await cancel_and_wait(tasks.values())
 
     async def _poll_mirror(self, mirror: RunMirror) -> None:
@@ -193,7 +193,7 @@ class ClusterRuns:
 
     async def look_for(self, request_id: str) -> None:
         self._search_now.set()
-        for _ in range(round(_REQUEST_SECONDS / POLL_SECONDS) if self._is_kept_up else 0):
+        for _ in range(round(_REQUEST_SECONDS / POLL_SECONDS) if self._is_polling else 0):
             if request_id in self.requests():
                 return
             await self._services.clock.sleep(POLL_SECONDS)
@@ -203,13 +203,13 @@ class ClusterRuns:
     ) -> Approval:
         command = _decision(id, verdict, reason)
         command = attrs.evolve(command, widened=tuple(widened), device=device)
-        return await _settle(self._asking(id), Approval, command)
+        return await _settle(self._mirror_with_request(id), Approval, command)
 
     async def answer(self, id: str, content: Mapping[str, Any] | None, *, device: str) -> Question:
         command = attrs.evolve(_answer(id, content), device=device)
-        return await _settle(self._asking(id), Question, command)
+        return await _settle(self._mirror_with_request(id), Question, command)
 
-    def _asking(self, request_id: str) -> RunMirror:
+    def _mirror_with_request(self, request_id: str) -> RunMirror:
         return self._runs[self.requests()[request_id][1].run_id]
 
 
@@ -284,7 +284,7 @@ class RemoteRunHandle:
             if state.error:
                 raise LinxError(state.error)
             if shown.state is ClusterState.LOST:
-                raise mirror.lost()
+                raise mirror.lost_error()
             if self._stopping and self._stopping.done():
                 self._stopping.result()
             await self._clock.sleep(POLL_SECONDS)

@@ -72,7 +72,7 @@ class RunHandoffs:
     _user_files: Folders
     # Loads the user's keys, so that a file that holds one is found.
     _learn_secrets: Callable[[], Awaitable[object]]
-    # By commit, what `RepoInspector.search` found in its history.
+    # By commit, what `RepoContents.search` found in its history.
     _histories: dict[str, tuple[set[str], set[str]]] = attrs.field(factory=dict, init=False)
 
     async def check(self, repo: Folder, to: Destination) -> None:
@@ -219,7 +219,7 @@ class RunHandoffs:
         in_history = () if is_shallow else await self._secrets_in_history(repository, head, to)
         history = bool(head.commit) and not (is_shallow or in_history)
         if options.commit and not history:
-            raise _needs_history(is_shallow, in_history)
+            raise _history_needed_error(is_shallow, in_history)
         edited = await repository.changed_paths(head.commit, files) if not branch else ()
         committed = await repository.as_committed(files, head.commit, edited if head.commit else ())
         uncommitted = await repository.changed_paths(committed, files) if head.commit else edited
@@ -268,7 +268,7 @@ class RunHandoffs:
 
     async def _require_no_key(self, repository: Repository, files: Collection[Snapshot]) -> None:
         if found := (await repository.contents.search(files, self._holds_key))[1]:
-            raise _key_in(found)
+            raise _key_found_error(found)
 
     async def _secrets_in_history(
         self, repository: Repository, head: Head, to: Destination
@@ -312,7 +312,7 @@ class RunHandoffs:
             for path, name in lacking.items()
         }
         if found := [path for path, text in texts.items() if self._holds_key(text)]:
-            raise _key_in(found)
+            raise _key_found_error(found)
         return texts
 
     def _options_there(
@@ -492,7 +492,7 @@ def _secrets_among(paths: Collection[str], to: Destination) -> tuple[str, ...]:
     return tuple(sorted(path for path in paths if is_secrets_file(path) and not is_let_go(path)))
 
 
-def _key_in(paths: Collection[str]) -> BadInput:
+def _key_found_error(paths: Collection[str]) -> BadInput:
     return BadInput(
         f"One of your keys or passwords is in {short_list(tuple(sorted(paths)))}, and none leaves "
         "this machine. Take it out, or have git ignore the file. If it is no secret, run the "
@@ -500,7 +500,7 @@ def _key_in(paths: Collection[str]) -> BadInput:
     )
 
 
-def _needs_history(is_shallow: bool, secrets: tuple[str, ...]) -> BadInput:
+def _history_needed_error(is_shallow: bool, secrets: tuple[str, ...]) -> BadInput:
     need = "Commits on a cluster need the branch's history"
     if is_shallow:
         return BadInput(f"{need}, and this clone lacks some of it. Make a full clone.")

@@ -46,9 +46,9 @@ from linx.services.delivery.agent_runner import AgentRunner
 from linx.services.delivery.run import Run, RunContext
 
 # How long a lead that is shut down tries to push what it has.
-_PARTING_SECONDS = 10
+_FINAL_PUSH_SECONDS = 10
 # A new lead learns of the requests that wait as it joins their attempts.
-_LOOKS_FOR_REQUEST, _PAUSE_SECONDS = 100, 0.1
+_REQUEST_POLLS, _PAUSE_SECONDS = 100, 0.1
 
 
 @attrs.define
@@ -85,7 +85,7 @@ class RunLead:
         self._checkpoints: dict[str, str] = {}
         self._shelves: set[str] = set()
         self.dispatched: dict[str, Dispatch] = {}
-        self.read: dict[str, str] = {}
+        self.forwarded_commits: dict[str, str] = {}
         self.has_lost_lead = False
 
     async def run(self) -> str:
@@ -140,7 +140,7 @@ class RunLead:
         ).records
         await loop.services.store.put(*records, *chain_state.last.limits)
         out = decode(encode(chain_state.dispatched), dict[str, Dispatch], paths)
-        self.dispatched, self.read = out, dict(chain_state.read)
+        self.dispatched, self.forwarded_commits = out, dict(chain_state.read)
         plan = decode(encode(chain_state.handover.plan), Plan, paths)
         store = (await loop.repos.task_store(root)).in_scope(
             plan.scope or chain_state.handover.repo_id
@@ -181,7 +181,7 @@ class RunLead:
             await self._chain.save()
         except asyncio.CancelledError:
             with contextlib.suppress(TimeoutError, LinxError):
-                await asyncio.wait_for(self._chain.save(), _PARTING_SECONDS)
+                await asyncio.wait_for(self._chain.save(), _FINAL_PUSH_SECONDS)
             raise
         finally:
             # First, as the way in which this process winds down is no part of the run.
@@ -255,7 +255,7 @@ class RunLead:
         """Have the worker that made a request settle it, and return what stands there."""
         Rules.parse(allow=command.widened)
         id = command.request_id
-        for _ in range(_LOOKS_FOR_REQUEST):
+        for _ in range(_REQUEST_POLLS):
             if id in self._output.requests:
                 return await settle(self._worker.machine, command)
             if (dispatcher := self._dispatcher) and id in dispatcher.requests:
@@ -302,7 +302,7 @@ class RunLead:
 
     def forward_output(self, delivery_id: str, commit: str, output: JobOutput) -> None:
         assert self._run_context is not None
-        self.read[delivery_id] = self._unsaved.read[delivery_id] = commit
+        self.forwarded_commits[delivery_id] = self._unsaved.read[delivery_id] = commit
         self._output.add_records(output.records)
         self._is_forwarding = True
         for event in output.events:
@@ -361,7 +361,7 @@ class RunLead:
                 return None
             files, tip, checkpoints = last.files, last.tip, dict[str, str]()
             if unsaved.records or unsaved.dispatched:
-                files, tip, checkpoints = await self._look_at_files()
+                files, tip, checkpoints = await self._snapshot_run()
         entry = ChainEntry(
             files=files,
             tip=tip,
@@ -394,7 +394,7 @@ class RunLead:
         self._dispatch_commits |= dict.fromkeys(given, commit)
         return NextCommit(commit, [attempt_ref(id) for id in given], unsaved.spent)
 
-    async def _look_at_files(self) -> tuple[str, str, dict[str, str]]:
+    async def _snapshot_run(self) -> tuple[str, str, dict[str, str]]:
         """Return the run's files, the tip of its branch, and the checkpoints that are new."""
         repository = await self._checkout.loop.services.trees.repository(self._checkout.root)
         assert repository is not None

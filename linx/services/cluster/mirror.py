@@ -40,10 +40,10 @@ SERVER_LIMIT = 5
 REMOTE_LIMIT = 10
 # How long a command waits for its reply: while a worker leads the run, and while none does.
 REPLY_LIMIT = 90
-_UNLED_SECONDS = 5
+_NO_LEAD_REPLY_SECONDS = 5
 POLL_SECONDS = 0.25
 # How long a look holds good: usually, and if the cluster was out of reach.
-_FRESH, _FRESH_IN_TROUBLE = timedelta(seconds=0.5), timedelta(seconds=5)
+_STATUS_TTL, _STATUS_TTL_AFTER_PROBLEM = timedelta(seconds=0.5), timedelta(seconds=5)
 # The remote is tried this often even with nothing new, and the server asked for its workers.
 _FETCH_EVERY, _WORKERS_EVERY = timedelta(seconds=15), timedelta(seconds=3)
 # So many steps are taken in at a time, so that a night's take little memory and no long lock.
@@ -67,7 +67,7 @@ class RunMirror:
     # As of the last look.
     state: MirrorState = attrs.field(init=False)
     status: ClusterStatus = attrs.field(init=False)
-    _looking: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
+    _refresh_lock: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
     _fetching: asyncio.Task[str] | None = attrs.field(default=None, init=False)
     # When each thing was last done.
     _done_at: dict[str, datetime] = attrs.field(factory=dict, init=False)
@@ -90,9 +90,9 @@ class RunMirror:
 
     async def refresh(self) -> None:
         """Look at the run unless that was just done. Only a failure of the disk here is raised."""
-        async with self._looking:
+        async with self._refresh_lock:
             has_problem = self.status.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
-            if not self._is_due("look", _FRESH_IN_TROUBLE if has_problem else _FRESH):
+            if not self._is_due("look", _STATUS_TTL_AFTER_PROBLEM if has_problem else _STATUS_TTL):
                 return
             earlier = self.status
             try:
@@ -156,7 +156,7 @@ class RunMirror:
             await self.link.send(self.run_id, command)
         except NotFound:
             await self.catch_up(REMOTE_LIMIT)
-            raise RunOver if self.state.ended else self.lost() from None
+            raise RunOver if self.state.ended else self.lost_error() from None
 
     async def ask(self, command: JobCommand) -> CommandReply:
         """Send a command, and return its reply or raise its error. A stop is replied to by the end.
@@ -172,10 +172,10 @@ class RunMirror:
             if self.state.ended:
                 raise RunOver
             if self.status.state is ClusterState.LOST:
-                raise self.lost()
+                raise self.lost_error()
             waited = (self._services.clock.now() - began).total_seconds()
             if waited > (
-                REPLY_LIMIT if self.status.state is ClusterState.WORKING else _UNLED_SECONDS
+                REPLY_LIMIT if self.status.state is ClusterState.WORKING else _NO_LEAD_REPLY_SECONDS
             ):
                 raise self._unanswered(command)
             await self._services.clock.sleep(POLL_SECONDS)
@@ -183,7 +183,7 @@ class RunMirror:
             raise RunOver if reply.over else BadInput(reply.error)
         return reply
 
-    def lost(self) -> LinxError:
+    def lost_error(self) -> LinxError:
         return LinxError(
             f"The server of the cluster {self.cluster} no longer has the run, so no worker goes on "
             "with it. Take it back with `linx loop pull --take`."

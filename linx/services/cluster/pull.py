@@ -412,14 +412,14 @@ class RunPuller:
                 r for r in chain_state.first.records if isinstance(r, Night) and r.id == night.id
             )
             before = next((each.seconds for each in known), 0)
-            await store.put(night.timed(before, result.seconds))
+            await store.put(night.with_run_seconds(before, result.seconds))
         if chain_state.last.tip != chain_state.first.tip and not repository.as_branch:
             earlier = {
                 each.commit for each in chain_state.first.records if isinstance(each, Delivery)
             }
             for each in records:
                 if isinstance(each, Delivery) and each.commit and each.commit not in earlier:
-                    own = await repository.commit_with(task_trailer(each))
+                    own = await repository.find_commit_with(task_trailer(each))
                     await store.put(attrs.evolve(each, commit=own))
         if not handed.session_id:
             await self._write_views(handed, chain_state)

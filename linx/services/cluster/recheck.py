@@ -88,7 +88,10 @@ class Recheck:
     async def _judge(
         self, step: StepContext, own: Sequence[str], checks: Checks, folder: WorktreeFolder
     ) -> RecheckResult:
-        """Find a command that the merge makes worse. One that fails without it proves nothing."""
+        """Run each command on the merged files, and report the first that the merge made worse.
+
+        One that also fails without the merge proves nothing.
+        """
         holds = True
         for command in dict.fromkeys((*own, *self._spec.gate.commands)):
             merged = await checks.result_for(step, command, self._merged, confirm=True)

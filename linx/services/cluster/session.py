@@ -284,7 +284,7 @@ class SessionHandoffs:
     async def _append(
         self, record: SessionRecord, handoff: Handoff, said: Sequence[Message], closing: str
     ) -> None:
-        """End the Session's absence, with these Messages and the Secretary's closing one."""
+        """Append these Messages and the Secretary's closing one, and mark the Session as back."""
         store, now = self._loop.services.store, self._loop.services.clock.now()
         last = Message(
             id="",

@@ -101,7 +101,7 @@ class CustomCommands:
                 command = CustomCommand(
                     name=name,
                     description=title_of(skill.description),
-                    template=skill.located(skill.content.body),
+                    template=skill.with_folder_note(skill.content.body),
                     is_own=skill.is_own,
                 )
                 self.by_name.setdefault(name, command)

@@ -487,9 +487,13 @@ class AgentRunner:
             ):
                 return await talk(worker, opening)
 
-        return await self._recovery(engines).call(step, lambda: self._try(engines, call_engine))
+        return await self._recovery(engines).call(
+            step, lambda: self._call_with_fallback(engines, call_engine)
+        )
 
-    async def _try(self, engines: tuple[Engine, ...], act: Callable[[Engine], Awaitable[T]]) -> T:
+    async def _call_with_fallback(
+        self, engines: tuple[Engine, ...], act: Callable[[Engine], Awaitable[T]]
+    ) -> T:
         """Act with the first engine that can. If none can, tell Recovery whom it waits for."""
         try:
             return await self._fallback.call(engines, act)
@@ -505,7 +509,7 @@ class AgentRunner:
                 await self._ask_probe(worker)
 
         await self._fallback.lift_limits(engines)
-        await self._try(engines, probe_engine)
+        await self._call_with_fallback(engines, probe_engine)
 
     async def _ask_probe(self, worker: WorkerSession) -> None:
         seconds = self._spec.policy.recovery.probe_timeout

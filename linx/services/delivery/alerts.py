@@ -66,7 +66,7 @@ class Alerts:
     _announcing: dict[str, asyncio.Task[None]] = attrs.field(factory=dict, init=False)
     # The requests for the next notification.
     _due: dict[str, ApprovalAlert] = attrs.field(factory=dict, init=False)
-    _turn: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
+    _push_lock: asyncio.Lock = attrs.field(factory=asyncio.Lock, init=False)
     # The timestamp before which no further request is announced.
     _quiet_until: float = attrs.field(default=0, init=False)
 
@@ -192,7 +192,7 @@ class Alerts:
         """Wait for the next notification, and send it unless another request's task has."""
         await self._clock.sleep(after)
         self._due[alert.request_id] = alert
-        async with self._turn:
+        async with self._push_lock:
             if alert.request_id not in self._due:
                 return
             # The clock may have been set back.

@@ -203,7 +203,7 @@ class AttentionRecorder:
         if self._finally_red is not None and result.ending in _AFTER_FINAL_CHECKS:
             self._replace((*_RED, *UNTIL_FINAL_CHECKS), self._finally_red)
         if result.seconds:
-            self._to_put.append(self._night.timed(self._seconds_before, result.seconds))
+            self._to_put.append(self._night.with_run_seconds(self._seconds_before, result.seconds))
             self._writer.request()
         if result.ending is Ending.PASSES_SPENT:
             self._note(AttentionItem(AttentionKind.PASSES_SPENT, None, result.error))

@@ -54,7 +54,10 @@ class _CheckSlots:
 
     @contextlib.asynccontextmanager
     async def take(self, *, alone: bool) -> AsyncIterator[Callable[[], bool]]:
-        """Wait for a turn. The function that this yields says whether another check overlapped."""
+        """Hold a slot for one check during the block, or with `alone`, every slot.
+
+        The function that this yields says whether another check overlapped.
+        """
         async with contextlib.AsyncExitStack() as entrance:
             await entrance.enter_async_context(self._entrance)
             if alone or self.always_alone:

@@ -74,7 +74,10 @@ class Dependencies:
                 self._run_context.notice(NoticeKind.LOCKFILE_CHANGED, short_list(manifests, 20))
 
     async def survey(self, commands: Sequence[str]) -> str:
-        """Settle the set-up. Return why checks would not run a worktree's code, if that is so."""
+        """Work out and keep how worktrees are set up.
+
+        Return why checks would not run a worktree's code, or an empty string.
+        """
         self._survey = await self._installed.survey(self._spec.worktree, commands)
         return self._survey.problem
 

@@ -95,7 +95,7 @@ class RunServices:
     executable: Callable[[str], str | None]
     # For the run that a cluster's worker leads: its id, and who makes its attempts.
     run_id: str = ""
-    elsewhere: Callable[[RunContext, AgentRunner], RemoteExecutor] | None = None
+    open_remote_executor: Callable[[RunContext, AgentRunner], RemoteExecutor] | None = None
 
 
 # Drives the scheduler until what the run is for is reached, or out of reach.
@@ -163,9 +163,9 @@ async def drive_run(
     spec = resolve_sandbox_option(services, run_context, spec, issue)
     left = sum(task.status is not TaskStatus.DONE for task in tasks)
     spec = resolve_worktrees_option(
-        services, spec, 1 if selection.task_id else min(left, selection.most or left)
+        services, spec, 1 if selection.task_id else min(left, selection.max_tasks or left)
     )
-    spec = attrs.evolve(spec, on_cluster=services.elsewhere is not None)
+    spec = attrs.evolve(spec, on_cluster=services.open_remote_executor is not None)
     if confined := bool(spec.options.sandbox):
         # A branch's folder is in the linx home, and is only ever shown at the project's path.
         await services.sandbox.require(None if spec.project else spec.workspace)
@@ -218,7 +218,9 @@ async def drive_run(
         checks=checks,
         gate=gate,
         landing=landing,
-        elsewhere=services.elsewhere(run_context, agents) if services.elsewhere else None,
+        remote_executor=services.open_remote_executor(run_context, agents)
+        if services.open_remote_executor
+        else None,
         run_context=run_context,
         secrets=secrets,
         clock=clock,

@@ -63,7 +63,7 @@ class GateKeeper:
     _red_tests: dict[str, None] = attrs.field(factory=dict, init=False)
 
     @property
-    def for_each_task(self) -> tuple[CheckRun, ...]:
+    def per_task_baseline(self) -> tuple[CheckRun, ...]:
         """The first runs of the commands that run before each Task is accepted."""
         results = (self._at_start or {}).values() if self._gate.at is GateTime.TASK else ()
         return tuple(result.run for result in results)
@@ -187,7 +187,9 @@ class GateKeeper:
         # Where the gate ran for each Task, every test that went missing has been judged already.
         judged = self._gate.at is GateTime.TASK
         gate = [
-            _RequiredCheck(command, partial(_gate_holds, start, None if judged else reasoned))
+            _RequiredCheck(
+                command, partial(_assess_gate_command, start, None if judged else reasoned)
+            )
             for command, start in (self._at_start or {}).items()
         ]
         # Of Tasks that share a check, the last to be accepted answers for it.
@@ -243,23 +245,25 @@ class GateKeeper:
             if (last := self._backlog.deliveries.get(task.id)) and not last.accepted
             for breakage in last.broke
         }
-        for obligation, assessment in failed:
-            owner, start = obligation.owner, (self._at_start or {}).get(obligation.command)
-            if obligation.command in unrepaired:
+        for required_check, assessment in failed:
+            owner, start = required_check.owner, (self._at_start or {}).get(required_check.command)
+            if required_check.command in unrepaired:
                 # The Task that broke it is known, and its repair failed. No other is to blame.
                 if owner:
                     await self._lower_strength(owner)
                 else:
-                    self.red.append(obligation.command)
+                    self.red.append(required_check.command)
                 continue
             never_passed = owner is None and start is not None and start.run.unexplained
             suspects = landed[landed.index(owner) + 1 :] if owner else landed
-            culprit = None if never_passed else await self._bisect(obligation, suspects, checkout)
+            culprit = (
+                None if never_passed else await self._bisect(required_check, suspects, checkout)
+            )
             if culprit := culprit or owner:
-                breakage = Breakage(command=obligation.command, tests=assessment.broken)
+                breakage = Breakage(command=required_check.command, tests=assessment.broken)
                 blamed.setdefault(culprit.task_id, []).append((breakage, assessment.failure))
             else:
-                self.red.append(obligation.command)
+                self.red.append(required_check.command)
         for task_id, causes in blamed.items():
             self._reopenings[task_id] += 1
             self._run_context.notice(NoticeKind.REOPENED, causes[0][0].command, task_id)
@@ -272,26 +276,29 @@ class GateKeeper:
         return bool(blamed)
 
     async def _bisect(
-        self, obligation: _RequiredCheck, suspects: Sequence[Delivery], checkout: Checkout | None
+        self,
+        required_check: _RequiredCheck,
+        suspects: Sequence[Delivery],
+        checkout: Checkout | None,
     ) -> Delivery | None:
         """Return the Delivery with whose work the command stops holding, if one did that.
 
         Without git there are no checkpoints to try, so a lone suspect is taken to be it.
         """
         if checkout is None or not suspects:
-            return suspects[0] if len(suspects) == 1 and not obligation.owner else None
+            return suspects[0] if len(suspects) == 1 and not required_check.owner else None
         step = self._agents.announce(StepContext(phase=Phase.BISECT, folder=checkout.path))
 
         async def holds(files: Snapshot | None) -> bool:
             assert files is not None
-            known = await self._checks.cached_result(obligation.command, files)
+            known = await self._checks.cached_result(required_check.command, files)
             async with self._workspace.swapped_to(None if known else checkout, files):
                 if not known:
                     await self._worktrees.prepare_final(files)
                 result = await self._checks.result_for(
-                    step, obligation.command, files, confirm=True
+                    step, required_check.command, files, confirm=True
                 )
-            return not obligation.assess(result).failure
+            return not required_check.assess(result).failure
 
         low, high = 0, len(suspects)
         while low < high:
@@ -303,7 +310,9 @@ class GateKeeper:
         return suspects[low] if low < len(suspects) and await holds(suspects[low].base) else None
 
 
-def _gate_holds(start: CheckResult, reasoned: set[str] | None, now: CheckResult) -> Assessment:
+def _assess_gate_command(
+    start: CheckResult, reasoned: set[str] | None, now: CheckResult
+) -> Assessment:
     """Hold a command of the gate to its first run. Only tests that were red then may be red.
 
     Tests may be missing from the files in `reasoned`, or with None, from any.

@@ -80,7 +80,7 @@ class Landing:
     async def finish(self, delivery: Delivery) -> Delivery:
         """Finish a landing that an earlier run began. Return the Delivery accepted or blocked."""
         repository = self._workspace.repository
-        if repository and (commit := await repository.commit_with(task_trailer(delivery))):
+        if repository and (commit := await repository.find_commit_with(task_trailer(delivery))):
             return _accepted(delivery, commit)
         try:
             return await self._accept(await self._rebase_onto_tip(delivery))

@@ -96,7 +96,7 @@ class DeliveryPath:
     _gate: GateKeeper
     _landing: Landing
     # On a cluster, only claims and merged files are judged on this machine.
-    _elsewhere: RemoteExecutor | None = None
+    _remote_executor: RemoteExecutor | None = None
     _run_context: RunContext
     _secrets: Secrets
     _clock: Clock
@@ -188,7 +188,7 @@ class DeliveryPath:
 
         Merges come one at a time, so one worktree with a set-up does for all such Tasks.
         """
-        return self._elsewhere is not None and not (task.claimed or self._spec.options.hooks)
+        return self._remote_executor is not None and not (task.claimed or self._spec.options.hooks)
 
     async def _run_attempts(self, progress: _TaskProgress) -> None:
         """Take the baseline, and then make attempts until the Delivery is no longer open."""
@@ -243,7 +243,7 @@ class DeliveryPath:
     async def _baseline(self, progress: _TaskProgress, executor: Executor) -> None:
         """Run the checks and the gate before any work. A check that is refused blocks the Task."""
         delivery = progress.delivery
-        if delivery.attempts or delivery.unjudged or delivery.before or self._elsewhere:
+        if delivery.attempts or delivery.unjudged or delivery.before or self._remote_executor:
             return
         result = await executor.baseline(
             self._order(progress, self._new_attempt(progress.delivery))
@@ -258,7 +258,7 @@ class DeliveryPath:
     ) -> Attempt:
         """Have the next attempt made and judged, here or on another machine."""
         unjudged, folder = progress.delivery.unjudged, progress.folder
-        if self._elsewhere is None:
+        if self._remote_executor is None:
             attempt = unjudged or await self._work(progress, executor, interrupted)
             return await self._judge(progress, executor, attempt)
 
@@ -275,7 +275,7 @@ class DeliveryPath:
             progress.ignored = result.ignored
 
         order = self._order(progress, unjudged or await self._next_attempt(progress), interrupted)
-        return (await self._elsewhere.attempt(order, keep)).attempt
+        return (await self._remote_executor.attempt(order, keep)).attempt
 
     async def _next_attempt(self, progress: _TaskProgress) -> Attempt:
         """Return a new attempt, with a checkpoint of the files that it starts from."""
@@ -380,9 +380,9 @@ class DeliveryPath:
         self._run_context.emit(
             TaskEnded(task_id=delivery.task_id, delivery=delivery, summary=summary)
         )
-        if self._elsewhere and not delivery.open:
+        if self._remote_executor and not delivery.open:
             # Or a pull request might get a commit that the run's next machine does not know.
-            await self._elsewhere.save()
+            await self._remote_executor.save()
 
     # Interruptions, and what the next run does with the Deliveries that they leave open.
 
@@ -430,7 +430,7 @@ class DeliveryPath:
             earlier_attempts=delivery.attempts,
             baseline=delivery.before,
             first_failures=delivery.first_failures,
-            gate=self._gate.for_each_task,
+            gate=self._gate.per_task_baseline,
             broke=delivery.broke,
             earlier_strength=delivery.strength,
             handover=delivery.handover,

@@ -100,7 +100,7 @@ class Prover:
         if order.task.checks:
             self._agents.announce(step)
         runs: list[CheckRun] = []
-        async with self._showing(order.base, order.files):
+        async with self._swapped_to(order.base, order.files):
             for command in dict.fromkeys((*order.task.checks, *order.gate_commands)):
                 # A flake here would make any change look proven. One true failure is enough.
                 confirm = command in order.gate_commands or not any(run.red for run in runs)
@@ -127,7 +127,7 @@ class Prover:
         run = (files_run(commands) | reached) - self._workspace.volatile.made_by_checks
         test_files = [change for change in proof.changes if weakening.runs_tests(change, run)]
 
-        async with self._without(ignored.made):
+        async with self._hiding_ignored(ignored.made):
             # Of a worker's installs and build output, only what the set-up makes again may count.
             if failed := await self._folder.prepare(order.task, order.files, afresh=ignored.any):
                 return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
@@ -161,7 +161,7 @@ class Prover:
         ignored = await self._ignored_changes(order, expire=False)
         own = {c: self._before.get(c) or _recorded(order, c) for c in order.task.checks}
         gate = await self._results_before(order, order.gate_commands)
-        async with self._without(ignored.made):
+        async with self._hiding_ignored(ignored.made):
             afresh = bool(ignored.made)
             if failed := await self._folder.prepare(order.task, order.files, afresh=afresh):
                 return attrs.evolve(proof, fault=Fault.CHECK_FAILED, detail=f"The set-up {failed}")
@@ -244,7 +244,7 @@ class Prover:
             only_own = command in order.task.checks and command not in order.gate_commands
             recorded = _recorded(order, command)
             if not known and self._folder.checkout and (recorded.run.tests or not only_own):
-                async with self._showing(order.base, order.files):
+                async with self._swapped_to(order.base, order.files):
                     known = await self._checks.result_for(step, command, order.base, confirm=True)
             self._before[command] = known or recorded
         return {command: self._before[command] for command in wanted}
@@ -299,7 +299,7 @@ class Prover:
             return False
         files = await checkout.overlay(order.files, order.base, sorted(settings))
         step = self._step(order, Phase.COUNTER_CHECK)
-        async with self._showing(files, order.files):
+        async with self._swapped_to(files, order.files):
             for after in reporting:
                 old = await self._checks.result_for(step, after.run.command, files, confirm=True)
                 failing = (id for id, result in old.tests.items() if result is Result.FAILED)
@@ -315,7 +315,7 @@ class Prover:
             return False
         files = await checkout.overlay(order.base, order.files, [c.path for c in test_files])
         step = self._step(order, Phase.COUNTER_CHECK)
-        async with self._showing(files, order.files):
+        async with self._swapped_to(files, order.files):
             for command in commands:
                 if (await self._checks.result_for(step, command, files, confirm=True)).run.red:
                     return True
@@ -339,7 +339,7 @@ class Prover:
         altered = [c for c in test_files if not weakening.only_adds_tests(c, order.first_failures)]
         found: list[Suspect] = []
         only_with_new_files: list[str] = []
-        async with self._showing(files, order.files):
+        async with self._swapped_to(files, order.files):
             for after in proof.results:
                 command = after.run.command
                 needs_new_files = before[command].run.red and not altered
@@ -379,7 +379,7 @@ class Prover:
             return []
         files = await checkout.overlay(order.files, order.base, [c.path for c in scripts])
         step = self._step(order, Phase.COUNTER_CHECK)
-        async with self._showing(files, order.files):
+        async with self._swapped_to(files, order.files):
             for command in commands:
                 if (await self._checks.result_for(step, command, files, confirm=True)).run.red:
                     return _blame(scripts, command)
@@ -456,7 +456,7 @@ class Prover:
         ]
 
     @contextlib.asynccontextmanager
-    async def _showing(self, snapshot: Snapshot, present: Snapshot) -> AsyncIterator[None]:
+    async def _swapped_to(self, snapshot: Snapshot, present: Snapshot) -> AsyncIterator[None]:
         """Swap the files in which two snapshots differ, and none that was written since."""
         checkout, written = self._folder.checkout if snapshot != present else None, set[str]()
         if checkout:
@@ -465,7 +465,9 @@ class Prover:
         async with self._workspace.swapped_to(checkout, snapshot, keep=written):
             yield
 
-    def _without(self, ignored: Sequence[str]) -> contextlib.AbstractAsyncContextManager[None]:
+    def _hiding_ignored(
+        self, ignored: Sequence[str]
+    ) -> contextlib.AbstractAsyncContextManager[None]:
         checkout = self._folder.checkout
         return (
             checkout.hiding_ignored(ignored) if checkout and ignored else contextlib.nullcontext()

@@ -58,7 +58,7 @@ class RunBacklog:
     async def open(self, tasks: Backlog) -> None:
         """Start from these Tasks, each with the status that its stored Delivery bears out."""
         self.deliveries = await self._store.latest_deliveries()
-        self._history = await self._store.history()
+        self._history = await self._store.past_delivery_ids()
         self._stored = await self._store.tasks()
         await self._replace(
             Backlog(with_proven_status(task, self.deliveries.get(task.id)) for task in tasks)
@@ -123,7 +123,7 @@ class RunBacklog:
         await self.conclude(attrs.evolve(delivery, broke=broke, reopened_for=said), cause)
         self._emit_change()
 
-    async def decide(self, task: Task, delivery: Delivery | None) -> None:
+    async def put_decided(self, task: Task, delivery: Delivery | None) -> None:
         """Store and show what a person decided about a Task that no worker has."""
         self._pinned.discard(task.id)
         self.tasks = self.tasks.put(task)

@@ -187,7 +187,9 @@ class Scheduler:
     def would_take(self, task: Task) -> bool:
         """Return whether this run can still start the Task, once that is ready."""
         selection = self._selection
-        if self._over or (selection.most is not None and len(self.taken) >= selection.most):
+        if self._over or (
+            selection.max_tasks is not None and len(self.taken) >= selection.max_tasks
+        ):
             return False
         if selection.task_id is not None:
             return task.id == selection.task_id
@@ -277,7 +279,7 @@ class Scheduler:
         self._running.clear()
 
     def _has_room(self) -> bool:
-        most, busy = self._selection.most, len(self._running)
+        most, busy = self._selection.max_tasks, len(self._running)
         if most is not None and len(self.taken) >= most:
             return False
         if not self._worktrees.usable:

@@ -112,7 +112,7 @@ class RunSteering:
         async with self._scheduler.paused():
             task = self._checked(instruction)
             await self._pass_to_workers(task, instruction.text)
-            await self._backlog.decide(*retried(task, self._backlog.deliveries.get(task.id)))
+            await self._backlog.put_decided(*retried(task, self._backlog.deliveries.get(task.id)))
             self._scheduler.release(task.id)
             return self._receipt(instruction, task.id)
 
@@ -124,7 +124,7 @@ class RunSteering:
                 backlog.as_stored(task), new_id(), self._clock.now()
             )
             # On record first: after a crash, the next run shelves the work.
-            await backlog.decide(*skipped(task, delivery))
+            await backlog.put_decided(*skipped(task, delivery))
             if delivery.open:
                 await self._scheduler.abandon(backlog.deliveries[task.id])
             if not task.skipped:
@@ -154,7 +154,7 @@ class RunSteering:
             assert undone, "A run has no redo."
             delivery = advance(own[delivery_id], Trigger.UNDO)
             if backlog.deliveries[delivery.task_id].id == delivery_id:
-                await backlog.decide(*retried(backlog.tasks[delivery.task_id], delivery))
+                await backlog.put_decided(*retried(backlog.tasks[delivery.task_id], delivery))
             else:
                 await store.put(attrs.evolve(delivery, modified=self._clock.now()))
 

@@ -107,7 +107,7 @@ class TaskStore:
         """Return each Task's latest Delivery, by the Task's id."""
         return {delivery.task_id: delivery for delivery in await self.deliveries()}
 
-    async def confirmation(self) -> ConfirmedBacklog:
+    async def confirmed_backlog(self) -> ConfirmedBacklog:
         """Return what was confirmed for the unfinished Issue, and what is proven so far."""
         latest, deliveries = await self.latest_issue(), await self.latest_deliveries()
         issue = latest if latest and latest.unfinished else None
@@ -129,7 +129,7 @@ class TaskStore:
             ),
         )
 
-    async def history(self) -> set[str]:
+    async def past_delivery_ids(self) -> set[str]:
         """Return the ids of the Deliveries that ended before a run of this scope finished.
 
         Their checks bind no later run.

@@ -57,7 +57,7 @@ class WorkerSession:
     _parked: bool = attrs.field(default=False, init=False)
     _acted: bool = attrs.field(default=False, init=False)
     _quiet: AwakeTimer | None = attrs.field(default=None, init=False)
-    _last_moment: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
+    _budget_stop_timer: asyncio.TimerHandle | None = attrs.field(default=None, init=False)
 
     @property
     def is_waiting(self) -> bool:
@@ -90,9 +90,9 @@ class WorkerSession:
             )
         finally:
             self._time_silence(False)
-            if self._last_moment is not None:
-                self._last_moment.cancel()
-                self._last_moment = None
+            if self._budget_stop_timer is not None:
+                self._budget_stop_timer.cancel()
+                self._budget_stop_timer = None
         self.replies.append(turn.text)
         if not (turn.text.strip() or self._acted or turn.refusals):
             # Some agents end every turn this way while their provider is down.
@@ -130,8 +130,10 @@ class WorkerSession:
         halt = partial(self._run_context.halt, Stopped(Ending.OUT_OF_MONEY))
         if isinstance(event, ToolCall):
             halt()
-        elif self._last_moment is None:
-            self._last_moment = asyncio.get_running_loop().call_later(_SECONDS_TO_END_TURN, halt)
+        elif self._budget_stop_timer is None:
+            self._budget_stop_timer = asyncio.get_running_loop().call_later(
+                _SECONDS_TO_END_TURN, halt
+            )
 
     def _time_silence(self, on: bool) -> None:
         """Restart or stop the timer that detects a silent agent."""

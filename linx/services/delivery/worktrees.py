@@ -309,7 +309,7 @@ class Worktrees:
                 copy = await checks.result_for(step, command, folder.start, confirm=True)
                 if copy.run.red:
                     here = await checks.run(attrs.evolve(step, folder=own, read_only=True), command)
-                    if here.run.passed or _passes(here) > _passes(copy):
+                    if here.run.passed or _passed_count(here) > _passed_count(copy):
                         return command
             await self._workspace.volatile.note_checks(tree, folder.start, await tree.snapshot())
         return ""
@@ -335,7 +335,7 @@ class Worktrees:
                         raise SetupFailed(NoticeKind.SETUP_FAILED, str(failed))
                     workspace.notice(NoticeKind.NOT_SET_UP, str(failed))
                 if for_checks and (problem := await dependencies.problem_in(tree, self._commands)):
-                    self._require_a_folder(NoticeKind.WORKTREE_UNFIT, problem)
+                    self._require_in_place_allowed(NoticeKind.WORKTREE_UNFIT, problem)
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
             listing = await tree.list_ignored()
             try:
@@ -347,7 +347,7 @@ class Worktrees:
             if (await tree.discard_ignored(listing)).any:
                 dependencies.forget(tree)
 
-    def _require_a_folder(self, kind: NoticeKind, detail: str) -> None:
+    def _require_in_place_allowed(self, kind: NoticeKind, detail: str) -> None:
         """Raise BadInput where Tasks cannot run in place of a worktree."""
         if self._spec.on_cluster:
             raise BadInput(
@@ -358,7 +358,7 @@ class Worktrees:
             raise unfit_for_branch(detail, set_up=kind is NoticeKind.SETUP_FAILED)
 
     def _give_up(self, kind: NoticeKind, detail: str) -> None:
-        self._require_a_folder(kind, detail)
+        self._require_in_place_allowed(kind, detail)
         if self.usable is not False:
             self._run_context.notice(kind, detail)
         if self._confined:
@@ -374,7 +374,7 @@ def unfit_for_branch(detail: str, *, set_up: bool = False) -> BadInput:
     return BadInput(f"A run on a branch needs a worktree, and {detail}. Or leave out --branch.")
 
 
-def _passes(result: CheckResult) -> int:
+def _passed_count(result: CheckResult) -> int:
     return sum(each is Result.PASSED for each in result.tests.values())
 
 

@@ -23,7 +23,7 @@ from linx.services.delivery.run import Runs
 from linx.services.loop.repos import Folder, LoopRepos
 
 # A run takes its repo's lock a moment before it can be watched.
-_LOOKS, _PAUSE_SECONDS = 20, 0.1
+_CONNECT_TRIES, _PAUSE_SECONDS = 20, 0.1
 
 
 class Detached:
@@ -48,7 +48,7 @@ class Detached:
         Return once the run can be watched, or once it has ended. If the docs, the backlog or the
         loop's settings have changed since the plan was made, it ends at once with exit code 2.
         """
-        order = DetachedRunRequest(
+        run_request = DetachedRunRequest(
             repo=plan.repo,
             docs=plan.doc_paths,
             engine=plan.engine,
@@ -60,7 +60,7 @@ class Detached:
         # A relative folder also holds for the draft of a repo that does not exist yet.
         folder = folder.relative_to(plan.repo) if folder.is_relative_to(plan.repo) else folder
         arguments = [
-            f"--order={json.dumps(to_json(order), ensure_ascii=False)}",
+            f"--order={json.dumps(to_json(run_request), ensure_ascii=False)}",
             f"--config-dir={folder}",
             f"--lang={plan.options.language}",
         ]
@@ -152,7 +152,7 @@ class Detached:
         return self._folders.resolve(fspath(repo))
 
     async def _serving_process(self, repo: str) -> int:
-        for _ in range(_LOOKS):
+        for _ in range(_CONNECT_TRIES):
             if (holder := self._runs.store.holder(repo)) is None:
                 raise NoRun(repo)
             if self._runs.server.is_served(repo, pid := holder.pid):

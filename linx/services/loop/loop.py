@@ -240,7 +240,9 @@ class Loop:
                 self.setup.discovery.read_docs(root, spec.background.docs)
                 await self.setup.issue_docs.guard_tokens(spec.background.docs)
             most = max_tasks or spec.policy.max_loop_tasks
-            selection = Selection(task_id=task_id, most=most, risky=allow_high_risk, claims=False)
+            selection = Selection(
+                task_id=task_id, max_tasks=most, risky=allow_high_risk, claims=False
+            )
             async with self._runs.register(root, run_context):
                 files.init()
                 runner = await self._runner(root, run_context, files)

@@ -171,7 +171,7 @@ class Planner:
     async def _plan(self, source: PlanSource, scope: str, issue: Issue | None = None) -> Plan:
         """Return the plan for a scope's Tasks. `issue` is the one that it resumes."""
         store, trees = self.scopes.current.in_scope(scope), self.services.trees
-        earlier, saved = await store.confirmation(), self._saved_for(scope)
+        earlier, saved = await store.confirmed_backlog(), self._saved_for(scope)
         analysis = saved.analysis if saved else Analysis()
         spec, gate = await settings_for(
             self.spec, store, self.files, unread=self._unread, resumed=issue
@@ -306,7 +306,7 @@ class Planner:
         if saved.analysis.remaining and not self.files.backlog():
             return False
         # Work that was added after a run had finished is for a new one.
-        issue, records = await store.latest_issue(), await store.confirmation()
+        issue, records = await store.latest_issue(), await store.confirmed_backlog()
         if issue and not (
             issue.unfinished or all_proven(records.effective_tasks(as_written(self.files)))
         ):
@@ -349,7 +349,11 @@ class Planner:
         same = earlier.same
         repeats = same if same and not same.unfinished and self._asks_the_same(same) else None
         before = repeats or earlier.rewritten
-        told = (await store.in_scope(before.scope).confirmation()).recorded if before else Backlog()
+        told = (
+            (await store.in_scope(before.scope).confirmed_backlog()).recorded
+            if before
+            else Backlog()
+        )
         status = StatusWriter(files, spec.engine, self.services.clock, known.summary)
         self.run_context.run.subscribe(status.on_event)
         with status.analysing(self.services.secrets):

@@ -116,7 +116,7 @@ class LoopRepos:
     async def status(self, repo: Folder) -> Status:
         root = await self.locate(repo)
         files, store = self.existing_files(root), await self.task_store(root)
-        records, runs = await store.confirmation(), self._services.runs
+        records, runs = await store.confirmed_backlog(), self._services.runs
         issue = await store.latest_issue()
         if handed := await self.run_on_cluster(root):
             view = self.view_of(handed)
@@ -136,7 +136,7 @@ class LoopRepos:
     async def backlog(self, repo: Folder) -> Backlog:
         """Return the latest run's Tasks, held to what was confirmed."""
         root = await self.locate(repo)
-        records = await (await self.task_store(root)).confirmation()
+        records = await (await self.task_store(root)).confirmed_backlog()
         handed = await self.run_on_cluster(root)
         return self._tasks(root, records, self.view_of(handed) if handed else None)
 

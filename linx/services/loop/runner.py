@@ -97,27 +97,27 @@ class LoopRunner:
             own_folder=self._files.folder,
             project=plan.project,
         )
-        upkeep = await self._prepare_run_files(spec, plan.gate_options, plan.docs)
+        run_files = await self._prepare_run_files(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
             self._run_context.notice(NoticeKind.DOC_EDITED, short_list(plan.doc_paths))
         if issue is None:
             # The plan repeats a finished run, so all that is left to show is that the gate holds.
             finished = await store.latest_issue()
-            upkeep = attrs.evolve(upkeep, repeats=finished.id if finished else None)
-            return await self._run(spec, plan.backlog, prove_all, upkeep, Selection())
-        goal: RunGoal = partial(self._run_until_complete, spec, plan.docs, upkeep.view)
+            run_files = attrs.evolve(run_files, repeats=finished.id if finished else None)
+            return await self._run(spec, plan.backlog, prove_all, run_files, Selection())
+        goal: RunGoal = partial(self._run_until_complete, spec, plan.docs, run_files.view)
         async with contextlib.AsyncExitStack() as stack:
             if plan.pull_request:
                 goal = prove_all if fulfilled else goal
                 pull = await stack.enter_async_context(
                     self._pull_requests().running(
-                        plan.pull_request, spec, self._run_context, goal, upkeep.view
+                        plan.pull_request, spec, self._run_context, goal, run_files.view
                     )
                 )
-                goal, upkeep = pull.run_and_publish, attrs.evolve(upkeep, publish=pull.finish)
+                goal, run_files = pull.run_and_publish, attrs.evolve(run_files, publish=pull.finish)
             resumed = issue.id == plan.issue_id
             return await self._run(
-                spec, plan.backlog, goal, upkeep, Selection(), issue=issue, resumed=resumed
+                spec, plan.backlog, goal, run_files, Selection(), issue=issue, resumed=resumed
             )
 
     async def _follow_up(self, plan: Plan, store: TaskStore) -> bool:
@@ -141,13 +141,13 @@ class LoopRunner:
         await self._make_ready_to_commit(asked.workspace, asked.options)
         store = self._scopes.current
         spec, gate = await settings_for(asked, store, self._files, unread=True)
-        confirmation = await store.confirmation()
-        begun = confirmation.deliveries.values()
+        confirmed = await store.confirmed_backlog()
+        begun = confirmed.deliveries.values()
         spec = resolve_sandbox_option(
-            self._services, self._run_context, spec, confirmation.issue, begun
+            self._services, self._run_context, spec, confirmed.issue, begun
         )
-        tasks = selection.applied_to(confirmation.effective_tasks(as_written(self._files)))
-        if issue := confirmation.issue:
+        tasks = selection.applied_to(confirmed.effective_tasks(as_written(self._files)))
+        if issue := confirmed.issue:
             labels = tuple(label for label in issue.labels if label != SET_ASIDE)
             await store.put(attrs.evolve(issue, disputed=None, labels=labels))
         if docs := await self._docs_named(spec):
@@ -158,8 +158,8 @@ class LoopRunner:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             await agents.check_engines(spec.workspace)
-        upkeep = await self._prepare_run_files(spec, gate.options, None)
-        return await self._run(spec, tasks, _prove_taken, upkeep, selection)
+        run_files = await self._prepare_run_files(spec, gate.options, None)
+        return await self._run(spec, tasks, _prove_taken, run_files, selection)
 
     async def _make_ready_to_commit(self, root: str, options: RunOptions) -> None:
         """Find out before any work whether commits can be made, and make the run's branch."""
@@ -202,7 +202,7 @@ class LoopRunner:
         return _RunFiles(
             store=store,
             files=self._files,
-            view=BacklogFileView(self._files, self._run_context, await store.confirmation()),
+            view=BacklogFileView(self._files, self._run_context, await store.confirmed_backlog()),
             run_context=self._run_context,
             written_gate=tuple(c for c in written_gate if c not in gate_options),
             docs=planned_from,
@@ -214,7 +214,7 @@ class LoopRunner:
         spec: RunSpec,
         tasks: Backlog,
         goal: RunGoal,
-        upkeep: "_RunFiles",
+        run_files: "_RunFiles",
         selection: Selection,
         *,
         issue: Issue | None = None,
@@ -229,9 +229,9 @@ class LoopRunner:
             spec,
             tasks=tasks,
             issue=issue,
-            view=upkeep.view,
+            view=run_files.view,
             goal=goal,
-            finish=upkeep.finish,
+            finish=run_files.finish,
             selection=selection,
             resumed=resumed,
             log=self._files.log,
@@ -343,7 +343,7 @@ class _RunFiles:
     _publish: Callable[[RunResult], Awaitable[RunResult]] | None = None
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        """Record which edits weakened the run's terms, so that they wait for a confirmation."""
+        """Record which edits weakened the run's terms, so that they wait for a confirmed."""
         self.view.show(tasks)
         if self._publish:
             result = await self._publish(result)

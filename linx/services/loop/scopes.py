@@ -69,10 +69,10 @@ class LoopScopes:
         Another scope than the current one gets its stored Tasks, and those that people added.
         With `replacing`, a run whose docs were rewritten, those include the ones that it had.
         """
-        here = await self.current.confirmation()
+        here = await self.current.confirmed_backlog()
         if scope == self.current.scope:
             return here.restored(self._files.backlog())
-        tasks = (await self.current.in_scope(scope).confirmation()).recorded
+        tasks = (await self.current.in_scope(scope).confirmed_backlog()).recorded
         leaving = replacing is not None and replacing.scope == self.current.scope
         for task in self._manually_added_tasks(here, all_of_them=leaving):
             if not (task.id in tasks and same_task(task, tasks[task.id])):
@@ -145,7 +145,7 @@ class LoopScopes:
 
     async def _save_backlog_only_fields(self, moving: Backlog) -> None:
         """Store what only `backlog.json` knows of the unfinished run."""
-        here, now = await self.current.confirmation(), self._clock.now()
+        here, now = await self.current.confirmed_backlog(), self._clock.now()
         if here.issue is None:
             return
         tasks = here.effective_tasks(as_written(self._files))

@@ -41,7 +41,9 @@ class ActivityLog:
 
         return record
 
-    def split(self, issue_id: str | None, paths: Iterable[str]) -> tuple[set[str], set[str]]:
+    def split_by_write_time(
+        self, issue_id: str | None, paths: Iterable[str]
+    ) -> tuple[set[str], set[str]]:
         """Return the files that were last written while the Issue's workers ran, and the rest.
 
         The rest are later ones, deleted ones, and all of them if the log is lost.
@@ -53,7 +55,9 @@ class ActivityLog:
 
     def written_after(self, issue_id: str, paths: Iterable[str]) -> bool:
         """Return whether a file is known to have been written after the Issue's workers ran."""
-        return self._last_seen(issue_id) is not None and bool(self.split(issue_id, paths)[1])
+        return self._last_seen(issue_id) is not None and bool(
+            self.split_by_write_time(issue_id, paths)[1]
+        )
 
     def _last_seen(self, issue_id: str | None) -> int | None:
         return self._user_files.modified(PurePath(self._files.folder, "runs", _log_name(issue_id)))
@@ -63,7 +67,7 @@ async def runs_to_set_aside(store: TaskStore) -> tuple[SetAsideRun, ...]:
     """Return the unfinished runs that a run in this store's scope is the first to pass over."""
     runs = []
     for issue in await _passed_over(store):
-        records = await store.in_scope(issue.scope).confirmation()
+        records = await store.in_scope(issue.scope).confirmed_backlog()
         left = (task.id for task in records.confirmed if task.status is not TaskStatus.DONE)
         runs.append(
             SetAsideRun(
@@ -93,17 +97,17 @@ class RunShelver:
         """Set the other scopes' unfinished runs aside, and return a line on each."""
         store, now = self._store, self._services.clock.now()
         runs = {run.issue_id: run for run in await runs_to_set_aside(store)}
-        issues, cut_off = await _passed_over(store), await self._interrupted_deliveries()
+        issues, interrupted = await _passed_over(store), await self._interrupted_deliveries()
         lines = []
         for issue in issues:
             said = [_describe(runs[issue.id])]
-            said += await self.shelve([each for each in cut_off if each.scope == issue.scope])
+            said += await self.shelve([each for each in interrupted if each.scope == issue.scope])
             lines.append(". ".join(said))
             # Its gate is measured anew when it goes on, as other work will have landed by then.
             labels = (*issue.labels, SET_ASIDE)
             await store.put(attrs.evolve(issue, labels=labels, gate_at_start=(), modified=now))
         scopes = {issue.scope for issue in issues}
-        return lines + await self.shelve([each for each in cut_off if each.scope not in scopes])
+        return lines + await self.shelve([each for each in interrupted if each.scope not in scopes])
 
     async def _interrupted_deliveries(self) -> list[Delivery]:
         """Return the other scopes' Deliveries that may have left work in the user's folder."""
@@ -142,7 +146,7 @@ class RunShelver:
             removable &= set(await repository.changed_paths(commit, now))
         if (work := delivery.result) is None:
             # After a kill, only their times tell the worker's files from the user's.
-            own, doubtful = self._activity.split(delivery.issue_id, removable)
+            own, doubtful = self._activity.split_by_write_time(delivery.issue_id, removable)
             work = await repository.overlay(base, now, own)
         else:
             doubtful = set()

@@ -46,7 +46,7 @@ _LIVE = (
     RunState.WAITING_FOR_CI,
 )
 # After one of these, the files are written again.
-_SHOWN = (
+_REWRITE_EVENTS = (
     *(RunStarted, TaskStarted, TaskParked, TaskEnded),
     *(WaitStarted, WaitEnded, PullRequestChanged, RunEnded),
 )
@@ -156,7 +156,7 @@ class StatusWriter:
 
     def on_event(self, event: Event) -> None:
         self._view.apply(event)
-        if isinstance(event, _SHOWN):
+        if isinstance(event, _REWRITE_EVENTS):
             self._write(self._view.state)
 
     @contextlib.contextmanager

@@ -365,7 +365,7 @@ class Session:
         dropped = await self._writer.abandon(turns)
         if dropped:
             self._writer.change(agent_session_id=None, context=None)
-            self._host.steers.earlier_reasons()
+            self._host.steers.pop_refusal_reasons()
             await self._agent.forget()
             await self._writer.save()
             self._events.emit(SessionRewound(abandoned=tuple(each.id for each in dropped)))
@@ -480,7 +480,10 @@ class Session:
         return SessionChanges(self._writer, self._events, self._options, self._parts)
 
     def _changes_for_turn(self) -> "SessionChanges | None":
-        """Return None for a chat, or a backend outside git, so that their turns load nothing."""
+        """Return the SessionChanges for a turn.
+
+        That is None if they are not loaded, and the Session is a chat or a backend outside git.
+        """
         record = self.record
         can_undo = self._options.agent.tools and (
             record.backend == BUILT_IN or self._parts.is_under_git(record.workspace)

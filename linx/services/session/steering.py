@@ -40,7 +40,7 @@ class SteerInbox:
         for steer in list(self._waiting):
             self._announce(steer)
 
-    def earlier_reasons(self) -> list[str]:
+    def pop_refusal_reasons(self) -> list[str]:
         """Take the reasons that an earlier turn stopped too soon for."""
         reasons, self._reasons = list(self._reasons.values()), {}
         return reasons

@@ -131,7 +131,7 @@ class TurnRunner:
         """Give the agent the prompt, and then each steer that it did not take on the way."""
         host, reply = self._host, self._events.reply
         assert reply is not None
-        if not prompt.is_command and (reasons := host.steers.earlier_reasons()):
+        if not prompt.is_command and (reasons := host.steers.pop_refusal_reasons()):
             prompt = attrs.evolve(prompt, text="\n\n".join([*reasons, prompt.text]))
         outcome = await host.agent.prompt(prompt)
         for _ in range(MAX_LATE_STEERS):

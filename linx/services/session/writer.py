@@ -60,7 +60,7 @@ class SessionWriter:
         """Change fields of the record. The store gets them with the next write."""
         self._set(**fields)
         if self._stored is not None:
-            self.journal.describe(self.record)
+            self.journal.update_record(self.record)
 
     async def save(self) -> None:
         """Store the record, if it has changed."""
@@ -96,8 +96,8 @@ class SessionWriter:
         self.change(title=self.record.title or title_of(subject or names), error=None)
         await self._put(message)
         try:
-            self.journal.describe(self.record)
-            self.journal.follow(leaf)
+            self.journal.update_record(self.record)
+            self.journal.set_leaf(leaf)
             self.journal.begin(message)
         except StorageError:
             # It is stored, so nobody must be told to send it again.
@@ -130,7 +130,7 @@ class SessionWriter:
         if dropped:
             await self._write(*dropped)
             del self.history[kept:]
-            self.journal.follow(self.history[-1] if self.history else None)
+            self.journal.set_leaf(self.history[-1] if self.history else None)
         return dropped
 
     def switch_agent(self, record: SessionRecord, journals: Journals) -> None:
@@ -139,7 +139,7 @@ class SessionWriter:
             # Opened first, so that no other process can take the Session in between.
             before, self.journal = self.journal, journals.open(record, shared=False)
             if self._stored is not None:
-                before.describe(attrs.evolve(self.record, status=SessionStatus.COMPLETED))
+                before.update_record(attrs.evolve(self.record, status=SessionStatus.COMPLETED))
             before.close(discard=self._stored is None)
         self.record = record
 
@@ -158,7 +158,7 @@ class SessionWriter:
 
     async def _write(self, *messages: Message) -> None:
         await self._put(*messages)
-        self.journal.describe(self.record)
+        self.journal.update_record(self.record)
 
     async def _put(self, *messages: Message) -> None:
         # `--continue` takes the latest Session, which this must be even if the clock was set back.

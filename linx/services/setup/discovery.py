@@ -17,9 +17,9 @@ from linx.domain.loop.discovery import (
     DiscoverySource,
     Docs,
     Target,
+    has_file_suffix,
     has_source_folders,
     is_doc,
-    is_document,
     is_marked_project,
 )
 from linx.ports.folders import Folders, repo_root
@@ -108,7 +108,7 @@ class Discovery:
     def _means_docs(self, path: PurePath) -> bool:
         if self._folders.is_folder(path):
             return self._classifier.is_docs_folder(path)
-        return self._folders.is_file(path) or is_document(path.name)
+        return self._folders.is_file(path) or has_file_suffix(path.name)
 
     def _repo(
         self, here: PurePath, named: PurePath | None, docs: PurePath | None
@@ -119,7 +119,7 @@ class Discovery:
             return found
         if root := self._classifier.git_root(here):
             return _found(root, DiscoverySource.GIT_ROOT)
-        if self._classifier.is_workspace(here):
+        if self._classifier.holds_projects(here):
             projects = self._classifier.projects_in(here)
             if len(projects) != 1:
                 raise DiscoveryFailed("repo", list(map(str, projects)))
@@ -131,7 +131,7 @@ class Discovery:
         raise DiscoveryFailed("repo")
 
     def _named_repo(self, path: PurePath) -> DiscoveredPath:
-        if self._classifier.is_too_wide(path):
+        if self._classifier.contains_home(path):
             raise BadInput(f"{path} is too wide to be a repo. Name the project's own folder.")
         if self._folders.is_folder(path):
             return _found(self._classifier.git_root(path) or path, DiscoverySource.ARGUMENT)
@@ -214,27 +214,27 @@ class FolderClassifier:
     def git_root(self, path: PurePath) -> PurePath | None:
         root, home = repo_root(self._folders, path), self._home
         # A home under git holds dotfiles. It is not the project of everything inside it.
-        return None if root and path.is_relative_to(home) and self.is_too_wide(root) else root
+        return None if root and path.is_relative_to(home) and self.contains_home(root) else root
 
-    def is_too_wide(self, folder: PurePath) -> bool:
+    def contains_home(self, folder: PurePath) -> bool:
         """Return whether the folder is the home folder or holds it."""
         return self._home.is_relative_to(folder)
 
     def is_project(self, folder: PurePath) -> bool:
         listing = self._folders.list(folder)
-        return not self.is_too_wide(folder) and (
+        return not self.contains_home(folder) and (
             is_marked_project(listing.files + listing.folders)
             or has_source_folders(listing.folders)
             or ".helloloop" in listing.folders
         )
 
-    def is_workspace(self, folder: PurePath) -> bool:
+    def holds_projects(self, folder: PurePath) -> bool:
         """Return whether the folder holds projects, and is not one itself."""
         if self.is_project(folder):
             return False
         projects = len(self.projects_in(folder))
         has_docs = bool(self.loose_docs(folder) or self._named_docs_folders(folder))
-        return self.is_too_wide(folder) or projects > 1 or (projects == 1 and has_docs)
+        return self.contains_home(folder) or projects > 1 or (projects == 1 and has_docs)
 
     def is_docs_folder(self, folder: PurePath) -> bool:
         if folder.name.lower() in (*DOCS_FOLDER_NAMES, TASK_MASTER_FOLDER):
@@ -243,7 +243,7 @@ class FolderClassifier:
         return (
             (has_plan or bool(self.loose_docs(folder)))
             and not self._named_docs_folders(folder)
-            and not (self.is_project(folder) or self.is_workspace(folder))
+            and not (self.is_project(folder) or self.holds_projects(folder))
         )
 
     def projects_in(self, folder: PurePath) -> list[PurePath]:

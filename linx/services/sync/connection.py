@@ -59,7 +59,7 @@ class PodConnection:
         remote, trusted = self.remote, patient or now() < self._responsive_until
         try:
             async with asyncio.timeout(seconds):
-                if not trusted and not await remote.answers(ANSWER_SECONDS):
+                if not trusted and not await remote.responds_within(ANSWER_SECONDS):
                     raise TimeoutError
                 await work()
         except (LinxError, TimeoutError) as error:

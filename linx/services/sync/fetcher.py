@@ -38,7 +38,7 @@ class Fetcher:
         self._behind: set[str] = set()
         self._warned = False
 
-    async def everything(self) -> int:
+    async def fetch_all(self) -> int:
         """Fetch all that is new, and return how many records changed."""
         from linx.domain.kinds import SYNCED
 
@@ -51,13 +51,13 @@ class Fetcher:
         self._connection.set_offline(False)
         return fetched
 
-    async def threads(self) -> None:
+    async def fetch_threads(self) -> None:
         """Fetch the list of Threads, and the Sessions of the latest."""
         await self._fetch(
             self._pull_thread_list, needed=not await self._store.recent(ThreadRecord, limit=1)
         )
 
-    async def thread(self, id: str) -> None:
+    async def fetch_thread(self, id: str) -> None:
         """Fetch one Thread whole. Only opening it waits: later fetches run in the background."""
         thread, last = await self._store.get(ThreadRecord, id), self._fetched.get(id)
         if thread and await self._outbox.owner(thread) != self._connection.web_id:
@@ -74,7 +74,7 @@ class Fetcher:
             self._fetched[id] = now()
             self._fetch_in_background(work)
 
-    async def grants(self) -> None:
+    async def fetch_grants(self) -> None:
         """Fetch the Grants, unless that was done moments ago."""
         if now() >= self._grants_known_until:
             await self._fetch(functools.partial(self._pull, Grant), needed=False, quiet=True)

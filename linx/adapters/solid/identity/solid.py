@@ -81,7 +81,7 @@ class SolidIdentity:
                 nonlocal saved
                 self._record_skew(url, refused)
                 if not self._usable(saved, url, refused):
-                    saved = await server.renew(_bound_if_demanded(saved, refused))
+                    saved = await server.renew(_with_dpop_key_if_required(saved, refused))
                 return self._prove(self._learn_secrets(saved), method, url)
 
             found = await discovery.discover(self._learn_secrets(saved).login, prove, dialogue)
@@ -121,7 +121,7 @@ class SolidIdentity:
             try:
                 async with Issuer.at(login.issuer, self._clock) as server:
                     renewed = self._learn_secrets(
-                        await server.renew(_bound_if_demanded(saved, refused))
+                        await server.renew(_with_dpop_key_if_required(saved, refused))
                     )
             except LoginEnded as error:
                 self._ended = saved, error
@@ -207,7 +207,7 @@ def _token_was_refused(saved: SavedLogin, refused: Refused) -> bool:
     return sent_this_token and not was_mistimed(refused.sent, refused.answer)
 
 
-def _bound_if_demanded(saved: SavedLogin, refused: Refused | None) -> SavedLogin:
+def _with_dpop_key_if_required(saved: SavedLogin, refused: Refused | None) -> SavedLogin:
     """Return the login with a new DPoP key, if the server accepts no Bearer token."""
     challenge = refused.answer.get("www-authenticate", "").lower() if refused else ""
     if saved.dpop_key or "dpop" not in challenge or "bearer" in challenge:

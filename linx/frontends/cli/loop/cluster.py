@@ -120,13 +120,13 @@ def _say_pulled(pulled: Pulled, args: Namespace, *, resumable: bool = True) -> i
         key = "failed" if pulled.error else "given_up" if pulled.back else "goes_on"
         facts = {"cluster": pulled.cluster, "error": pulled.error, "command": command_of(args)}
         say(args, translator(f"pulled.{key}", **facts), "yellow")
-    say(args, rows(translator, ("pulled", _what_came(pulled, translator))))
+    say(args, rows(translator, ("pulled", _pulled_lines(pulled, translator))))
     if args.branch and pulled.commits:
         say(args, translator("branch.result", branch=args.branch))
     return 0 if pulled.ok else WORK_LEFT
 
 
-def _what_came(pulled: Pulled, translator: Translator) -> Iterator[str]:
+def _pulled_lines(pulled: Pulled, translator: Translator) -> Iterator[str]:
     changed = pulled.changed
     yield (
         translator("pulled.changed", names=short_list(changed, translator))

@@ -7,10 +7,10 @@ from enum import Enum, auto
 from functools import partial
 from typing import TypeVar
 
-from linx._util.text import is_yes, plain
+from linx._util.text import is_yes, normalized_answer
 from linx.app import LoopSetup
 from linx.domain.errors import NobodyToAsk
-from linx.domain.loop.discovery import DiscoveryFailed, Target, is_document, sounds_like_a_plan
+from linx.domain.loop.discovery import DiscoveryFailed, Target, has_file_suffix, sounds_like_a_plan
 from linx.frontends.cli import output, reader
 from linx.frontends.cli.loop.arguments import (
     WordKind,
@@ -73,7 +73,7 @@ class RunSetupPrompts:
         bare = {n for n, word in enumerate(given) if kinds[n] is WordKind.TEXT and " " not in word}
         for position, (word, kind) in enumerate(zip(given, kinds, strict=True)):
             if position - 1 not in bare or sounds_like_a_plan(word):
-                if is_document(word) and kind is not WordKind.PATH:
+                if has_file_suffix(word) and kind is not WordKind.PATH:
                     refuse_missing_file(word)
             elif self._setup.discovery.is_file(os.getcwd(), word):
                 self._args.required_doc = [
@@ -121,7 +121,7 @@ class RunSetupPrompts:
             raise NobodyToAsk(self._translator("conflict.unattended", remedy=remedy))
         output.notice(self._translator("ask.conflict"), None)
         answer = await self._ask(self._translator("ask.conflict.pick"), remedy)
-        return _RESOLUTIONS.get(plain(answer), Resolution.CANCEL)
+        return _RESOLUTIONS.get(normalized_answer(answer), Resolution.CANCEL)
 
     async def sandbox(self) -> bool | None:
         """Ask whether to use the sandbox from now on. None is no answer, and is not remembered."""
@@ -146,7 +146,9 @@ class RunSetupPrompts:
         marked = self._translator("ask.engine.recommended", engine=offer.recommended, reason=reason)
         shown = [marked if name == offer.recommended else name for name in offer.available]
         choices = self._list("ask.which.engine", shown, offer.available)
-        choices |= {plain(name): name for name in offer.available} | {"": offer.recommended}
+        choices |= {normalized_answer(name): name for name in offer.available} | {
+            "": offer.recommended
+        }
         remedy = self._translator("remedy.engine", engines=", ".join(offer.available))
         return await self._pick(self._translator("ask.engine"), choices, remedy)
 
@@ -159,7 +161,7 @@ class RunSetupPrompts:
         ):
             pass
         # A folder dragged into a terminal arrives quoted.
-        return choices.get(plain(answer)) or answer.strip("'\"")
+        return choices.get(normalized_answer(answer)) or answer.strip("'\"")
 
     def _list(self, key: str, shown: Sequence[str], values: Sequence[str]) -> dict[str, str]:
         """Print numbered choices, and return each value by its number."""
@@ -169,7 +171,7 @@ class RunSetupPrompts:
 
     async def _pick(self, question: str, choices: Mapping[str, T], remedy: str) -> T:
         for _ in range(_MAX_TRIES):
-            if (answer := plain(await self._ask(question, remedy))) in choices:
+            if (answer := normalized_answer(await self._ask(question, remedy))) in choices:
                 return choices[answer]
             output.warning(self._translator("ask.again"))
         raise NobodyToAsk(remedy)

@@ -122,7 +122,10 @@ def _folder_of(app: "App", args: Namespace, repo: str) -> str:
 async def _offer_sandbox(
     app: "App", args: Namespace, questions: RunSetupPrompts, repo: str
 ) -> None:
-    """Ask a person who has never chosen, where it would work. A script is never asked."""
+    """Ask whether to use the sandbox and save the answer, if the user has never chosen.
+
+    A script is never asked, and nor is anyone where the sandbox cannot start.
+    """
     sandbox, flags = app.sandbox, (args.sandbox, args.no_sandbox, args.yes, args.dry_run, args.json)
     if any(flags) or not (os.isatty(0) and os.isatty(2)) or sandbox.config().enabled is not None:
         return

@@ -96,7 +96,9 @@ def sheet(
             ("boundary", _boundary(plan, rules, translator, here=not parcel)),
             (
                 "sandbox",
-                _their_sandbox(plan, translator) if parcel else _sandbox(plan, sandbox, translator),
+                _cluster_sandbox(plan, translator)
+                if parcel
+                else _sandbox(plan, sandbox, translator),
             ),
             ("notes", _notes(plan, translator, here=not parcel)),
         ),
@@ -265,7 +267,7 @@ def _sandbox(plan: Plan, config: SandboxConfig, translator: Translator) -> str |
     ]
 
 
-def _their_sandbox(plan: Plan, translator: Translator) -> str:
+def _cluster_sandbox(plan: Plan, translator: Translator) -> str:
     return translator("sheet.sandbox.demanded" if plan.options.sandbox else "sheet.sandbox.workers")
 
 
