@@ -10,7 +10,8 @@ sinks mask at their own entrance:
 - a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
 - a cluster's server and remote (`services/cluster/link.py`);
 - notices and unsent text (`wiring/core.py`);
-- errors in a front-end: `cli/output.py`, `ConversationView.show_error` and `web/site.py`.
+- all that a command prints (`cli/output.py`), and the errors that a full screen or the web page
+  shows (`ConversationView.show_error`, `tui/dashboard.py` and `web/site.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.

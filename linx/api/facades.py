@@ -465,5 +465,5 @@ class LoopApi:
         return await self._service.issues(repo)
 
     async def deliveries(self, repo: Folder) -> list[Delivery]:
-        """Return each handing-over of the repo's Tasks, with its evidence, oldest first."""
+        """Return the Deliveries of the repo's Tasks, with their evidence, oldest first."""
         return await self._service.deliveries(repo)

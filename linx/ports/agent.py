@@ -117,7 +117,7 @@ class Steers(Protocol):
     """The steers that wait in the running turn, as the agent sees them."""
 
     async def wait(self) -> None:
-        """Return once there is one to take."""
+        """Wait until a steer is queued."""
 
     def take(self) -> Steer | None:
         """Take the oldest. Unless it is confirmed before the turn ends, it waits again then."""

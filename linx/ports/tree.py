@@ -125,7 +125,7 @@ class RepoContents(Protocol):
         """Return every file of a snapshot."""
 
     async def present(self, snapshots: Collection[Snapshot]) -> set[Snapshot]:
-        """Return those that the repository has, unlike another clone's."""
+        """Return those of the snapshots that exist in this repository."""
 
     async def search(
         self, tips: Collection[str], test: Callable[[str], bool] | None

@@ -42,7 +42,7 @@ def compose(alert: Alert, translator: Translator, link: str = "") -> Mail:
     Mask the alert first: a secret cut in two with the log would no longer be known.
     """
     facts = {name: _shown(value) for name, value in attrs.asdict(alert).items()}
-    facts["project"], translator = _project(alert), _words_for(alert, translator)
+    facts["project"], translator = _project(alert), _translator_for(alert, translator)
     if isinstance(alert, GaveUpAlert):
         facts["log_tail"] = facts["log_tail"][-MAX_LOG_TAIL:]
         facts["next"] = translator("mail.gaveUp.next")
@@ -66,7 +66,7 @@ def compose(alert: Alert, translator: Translator, link: str = "") -> Mail:
 def compose_push(alerts: Sequence[Alert], translator: Translator, link: str, now: datetime) -> Push:
     """Write the notification for one masked alert, or for several waiting requests."""
     alert = alerts[0]
-    translator = _words_for(alert, translator)
+    translator = _translator_for(alert, translator)
     project = _escape_markup(", ".join(dict.fromkeys(map(_project, alerts))), 60)
     if isinstance(alert, GaveUpAlert):
         title = translator(
@@ -99,7 +99,7 @@ def compose_push(alerts: Sequence[Alert], translator: Translator, link: str, now
     return Push(title=title, body="\n".join(filter(None, [*lines, page])), link=page)
 
 
-def _words_for(alert: Alert, translator: Translator) -> Translator:
+def _translator_for(alert: Alert, translator: Translator) -> Translator:
     on_cluster = not isinstance(alert, ApprovalAlert) and alert.on_cluster
     return attrs.evolve(translator, branch=alert.branch, on_cluster=on_cluster)
 

@@ -27,7 +27,7 @@ class SandboxSetup:
         """Raise SandboxUnavailable unless the sandbox starts: in this folder, if one is given."""
         with contextlib.nullcontext(folder) if folder else self.empty_folder() as place:
             policy = EnvironmentPolicy(folder=place, sandbox=True, read_only=True)
-            environment = self._open_environment(policy, _Trial())
+            environment = self._open_environment(policy, _TrialApprover())
             try:
                 await environment.start()
             finally:
@@ -62,7 +62,7 @@ class SandboxSetup:
         return f"{state}: {self.describe()}"
 
 
-class _Trial:
+class _TrialApprover:
     """The HostApprover of a trial start. The real start that follows repeats any note."""
 
     async def approve(self, request: Request) -> Decision:

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linx.adapters.hosts.entries import add_json_value, remove_json_value
-from linx.adapters.hosts.plugins import LocalHostPlugins
+from linx.adapters.hosts.plugins import LAYOUTS, LocalHostPlugins
 from linx.adapters.system.clock import SystemClock
 from linx.domain.errors import BadInput
+from linx.frontends.cli.grammar import loop as grammar
 from linx.ports.hosts import HOSTS
 from tests.support.cli import BIN
 from tests.support.folders import contents, lay_out
@@ -41,6 +42,14 @@ def test_the_plugin_goes_where_a_variable_has_moved_a_hosts_settings(home):
     assert "helloloop" in (home / "CLAUDE_CONFIG_DIR/settings.json").read_text()
     assert (home / "GEMINI_CLI_HOME/.gemini/extensions/helloloop").is_dir()
     assert not any((home / name).exists() for name in (".codex", ".claude", ".gemini"))
+
+    moved.uninstall({"codex": str(home / "CODEX_HOME")})
+
+    assert not (home / "plugins/helloloop").exists()
+
+
+def test_the_command_line_offers_the_hosts_that_have_a_layout():
+    assert grammar._HOSTS == HOSTS == tuple(LAYOUTS)
 
 
 def read(path):

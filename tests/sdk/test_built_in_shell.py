@@ -103,7 +103,7 @@ async def test_a_server_in_the_background_serves_the_next_turn_and_is_stopped(
 async def test_background_commands_are_limited_and_end_with_the_session(
     connected, server, cli, monkeypatch
 ):
-    monkeypatch.setattr("linx.services.agent.shell_tools._FIRST_LOOK_SECONDS", 0)
+    monkeypatch.setattr("linx.services.agent.shell_tools._STARTUP_WAIT_SECONDS", 0)
     failing = [background("until [ -e go ]; do sleep 0.01; done; echo no; exit 3")]
     failing += [("bash", {"command": "touch go"}), ("process", {"id": 1, "wait": 60})]
     others = [background(f"sleep 60{number}") for number in range(MAX_IN_BACKGROUND)]

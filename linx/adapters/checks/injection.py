@@ -52,11 +52,11 @@ class _Hook:
     separator: str
     programs: tuple[str, ...]
     # The value if the user has none. `sitecustomize.py` says why it may differ from `entry`.
-    alone: str
+    value_if_unset: str
     # Flags under which a program would refuse to load the hook, and so not start.
     barred_by: tuple[str, ...] = ()
 
-    def is_given_default(self, source: str) -> bool:
+    def is_tested_in(self, source: str) -> bool:
         """Return whether shell or make source does something else if the variable is set."""
         name = self.variable
         tests = rf"{name}\s*\?=|\{{{name}:?[-=+][^}}]|(ifn?def|-[znv]) \W*{name}|ifn?eq.*{name}"
@@ -99,8 +99,12 @@ _PYTHON_PROGRAMS = ("pytest", "py.test", "python", "python3", "coverage", "uv", 
 _REQUIRE = "--require=" + json.dumps(str(HOOKS_FOLDER / "node.cjs"), ensure_ascii=False)
 _NODE_SANDBOX = ("--permission", "--experimental-permission", "--experimental-policy")
 _HOOKS = (
-    _Hook("PYTHONPATH", str(HOOKS_FOLDER), ":", _PYTHON_PROGRAMS, alone=f"{HOOKS_FOLDER}/"),
-    _Hook("NODE_OPTIONS", _REQUIRE, " ", ("node",), alone=_REQUIRE, barred_by=_NODE_SANDBOX),
+    _Hook(
+        "PYTHONPATH", str(HOOKS_FOLDER), ":", _PYTHON_PROGRAMS, value_if_unset=f"{HOOKS_FOLDER}/"
+    ),
+    _Hook(
+        "NODE_OPTIONS", _REQUIRE, " ", ("node",), value_if_unset=_REQUIRE, barred_by=_NODE_SANDBOX
+    ),
 )
 
 
@@ -119,8 +123,8 @@ async def with_hooks(
         is_named = hook.variable in source
         if value := env.get(hook.variable):
             env[hook.variable] = hook.entry + hook.separator + value
-        elif not (is_named and hook.is_given_default(source)):
-            env[hook.variable] = hook.alone
+        elif not (is_named and hook.is_tested_in(source)):
+            env[hook.variable] = hook.value_if_unset
         if is_named:
             env["PATH"] = hook.with_launchers(env["PATH"], scratch / hook.variable.lower())
             command = hook.keep_in(command)

@@ -21,7 +21,7 @@ from linx.domain.delivery.tree import TreeError
 
 
 @attrs.define
-class _Notes:
+class _GuardState:
     """The worktrees of a run, and what led to the user's folder before it."""
 
     worktrees: list[str] = attrs.field(factory=list)
@@ -74,11 +74,11 @@ class EnvironmentGuard:
             repaired += _repair_links(Path(folder), links, worktrees)
         return [str(path) for path in repaired]
 
-    def _read(self) -> _Notes:
+    def _read(self) -> _GuardState:
         try:
-            return _Notes(**json.loads(self._file.read_bytes()))
+            return _GuardState(**json.loads(self._file.read_bytes()))
         except FileNotFoundError:
-            return _Notes()
+            return _GuardState()
         except (ValueError, TypeError) as error:
             raise TreeError(
                 f"{self._file} is damaged, so linx cannot tell whether an earlier run left your "

@@ -85,7 +85,10 @@ class ProviderGateway:
                 raise ErrorReply(502, f"Cannot reach {base.hostname}: {cause}.") from error
 
     def _with_key(self, header: bytes, key: str) -> bytes:
-        """Swap in the key only where it is the whole credential, so that it is quoted whole."""
+        """Return the header with the real key in place of the placeholder.
+
+        The placeholder must be the whole credential.
+        """
         scheme, space, credential = header.rpartition(b" ")
         return scheme + space + key.encode() if credential == self._placeholder.encode() else header
 

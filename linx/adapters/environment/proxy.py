@@ -162,7 +162,10 @@ class SandboxProxy:
         return host, port
 
     async def _is_approved(self, name: str, request: Request) -> bool:
-        """Ask once for all connections to a host. The question outlives the client that gave up."""
+        """Return whether a host is approved, asking once for all connections to it.
+
+        The question stays open if the client gives up.
+        """
         if name in self._questions:
             if time.monotonic() - self._refused_at.get(name, math.inf) > _REFUSAL_SECONDS:
                 del self._questions[name], self._refused_at[name]

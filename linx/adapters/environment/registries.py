@@ -321,7 +321,7 @@ class Registries:
         ]
 
     async def _ask(self, argv: tuple[str, ...]) -> str:
-        """Return what a tool prints. With "", as it is missing or fails, a person is asked."""
+        """Return a package tool's cached output, or nothing if it is missing or fails."""
         if not (program := self._find(argv[0])):
             return ""
         key = (program, argv, *self._tool_env.items())

@@ -27,7 +27,7 @@ _MORE_PARTS = (
     ("bin/volta-shim", "tools", "layout.v3", "layout.v4"),
 )
 # Where in the home a version manager keeps its choice, by the name of the folder of its shims.
-_CHOICES = {
+_VERSION_FILES = {
     "asdf": (".tool-versions", ".asdfrc"),
     "mise": (".tool-versions", ".config/mise/config.toml"),
 }
@@ -138,7 +138,9 @@ def _toolchain_of(folder: str, home: str) -> tuple[str, ...]:
     for sign, *more in _MORE_PARTS:
         if not is_shared and os.path.exists(f"{prefix}/{sign}"):
             parts += [f"{prefix}/{part}" for part in more]
-    parts += [f"{home}/{part}" for part in _CHOICES.get(os.path.basename(prefix).strip("."), ())]
+    parts += [
+        f"{home}/{part}" for part in _VERSION_FILES.get(os.path.basename(prefix).strip("."), ())
+    ]
     with contextlib.suppress(OSError, ValueError):
         parts += _python_behind(Path(prefix, "pyvenv.cfg").read_text())
     return tuple(filter(os.path.exists, parts))

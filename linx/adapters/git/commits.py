@@ -346,7 +346,7 @@ def _stage(git: Git, change: Sequence[Difference]) -> None:
 
 
 def merge_adjacent(objects: Objects, ours: Difference, theirs: Difference) -> Version | None:
-    """Return the file with both changes, or None unless each line is one side's alone."""
+    """Merge two edits of one text file line by line, or return None if they overlap."""
     versions = (ours.old, ours.new, theirs.new)
     if not all(version.exists and version.mode != LINK for version in versions):
         return None

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import attrs
 
-from linx.adapters.git.index import DRAFT, Index
+from linx.adapters.git.index import TEMP_FILE_NAME, Index
 from linx.adapters.git.landing import folders_above
 from linx.adapters.system.files import FIND_ENV, private_folder, write_atomically
 from linx.adapters.system.untrusted import open_regular
@@ -34,7 +34,7 @@ from linx.domain.rules.risk import is_secrets_file
 MAX_FILES = 10_000
 _KEPT_SECONDS = 30 * 86_400
 _CACHE_NAMES = {pattern.rstrip("/") for pattern in CACHES} - {".venv", "node_modules"} | {
-    DRAFT,
+    TEMP_FILE_NAME,
     ".git",
     ".cache",
     ".eslintcache",

@@ -17,7 +17,7 @@ from linx.adapters.system.files import write_atomically
 from linx.domain.delivery.tree import CACHES, MAX_FILE_BYTES, LeftOut, Snapshot
 from linx.domain.rules.risk import is_secrets_file
 
-DRAFT = ".linx-landing.tmp"
+TEMP_FILE_NAME = ".linx-landing.tmp"
 _DEPENDENCIES = (".venv/", "node_modules/")
 _DEPENDENCY_ENDINGS = tuple(f"/{name}" for name in _DEPENDENCIES)
 # With more paths than this, it is faster for git to walk the whole folder than to match each.
@@ -44,11 +44,15 @@ class Index:
         # One list for the user's folder and its worktrees, which outlasts a run that is killed.
         self._private_list = objects.folder.with_name("private-files")
         never = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in self._hidden]
-        uninteresting = (*never, *(each for each in CACHES if each not in _DEPENDENCIES), DRAFT)
+        uninteresting = (
+            *never,
+            *(each for each in CACHES if each not in _DEPENDENCIES),
+            TEMP_FILE_NAME,
+        )
         self._walk_options = [f"--exclude={pattern}" for pattern in uninteresting]
         self._exclude_options = [
             "--exclude-standard",
-            *(f"--exclude={pattern}" for pattern in (*never, *CACHES, DRAFT)),
+            *(f"--exclude={pattern}" for pattern in (*never, *CACHES, TEMP_FILE_NAME)),
         ]
         # The ignore files above a workspace go along, to hold in its worktrees too.
         above = (str(parent / ".gitignore") for parent in PurePosixPath(prefix).parents)
@@ -80,12 +84,12 @@ class Index:
             self.file.with_suffix(".lock").unlink(missing_ok=True)
             yield
 
-    def snapshot(self, *, look: bool = True) -> Snapshot:
+    def snapshot(self, *, rescan: bool = True) -> Snapshot:
         """Return the folder's snapshot. Without `look`, trust the index and read no file."""
         with self.locked():
             if self._last is None:
                 self._drop_if_damaged()
-            if look:
+            if rescan:
                 with refusing_pipes(self.root):
                     self._refresh()
             if self._last is None or self._last[0] != stamp_of(self.file):
@@ -281,7 +285,7 @@ class Index:
         while True:
             options = ("--others", *self._exclude_options, *pathspec)
             paths = self.git.fields("ls-files", *options, warnings=warnings)
-            inner = [path + DRAFT for path in paths if path.endswith("/")]
+            inner = [path + TEMP_FILE_NAME for path in paths if path.endswith("/")]
             if not inner:
                 self.remove(entered)
                 return self._without_private(paths)

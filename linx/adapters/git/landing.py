@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from linx.adapters.git.index import DRAFT, Index
+from linx.adapters.git.index import TEMP_FILE_NAME, Index
 from linx.adapters.git.objects import EXECUTABLE, LINK, Difference, Objects, Version
 from linx.adapters.system.files import replace_content
 from linx.domain.delivery.tree import ConcurrentEdit, Snapshot, TreeError
@@ -162,7 +162,7 @@ def _replace(
             os.rmdir(folder)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Always the same name, so that the call which follows a crash clears it away.
-    draft = target.with_name(DRAFT)
+    draft = target.with_name(TEMP_FILE_NAME)
     draft.unlink(missing_ok=True)
     try:
         if difference.new.mode == LINK:

@@ -11,7 +11,7 @@ from linx._util.paths import OPENED_BY_GIT
 from linx.domain.delivery.tree import TreeError
 
 # Most snapshots have ended by then, and cost no walk of the folder.
-_FIRST_LOOK_SECONDS = 2
+_FIRST_POLL_SECONDS = 2
 
 
 @contextlib.contextmanager
@@ -20,14 +20,14 @@ def refusing_pipes(folder: Path) -> Iterator[None]:
     ended, pipes = threading.Event(), list[str]()
 
     def watch() -> None:
-        pause = _FIRST_LOOK_SECONDS
+        pause = _FIRST_POLL_SECONDS
         while not ended.wait(pause):
             for parent, _, names in os.walk(folder):
                 if ended.is_set():
                     return
                 paths = (os.path.join(parent, name) for name in names if name in OPENED_BY_GIT)
                 pipes.extend(filter(_release_reader, paths))
-            pause = _FIRST_LOOK_SECONDS if pipes else pause * 2
+            pause = _FIRST_POLL_SECONDS if pipes else pause * 2
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

@@ -243,7 +243,10 @@ class GitRepository(_GitFiles):
         return self._objects.repo.common_dir
 
     async def snapshot(self) -> Snapshot:
-        """Take a snapshot. A run's first notes the ignored secrets files, which none will hold."""
+        """Take a snapshot of the folder.
+
+        The first call finds the ignored secrets files, and keeps them out of every snapshot.
+        """
         snapshot = await super().snapshot()
         if self._knows_secrets:
             return snapshot
@@ -394,7 +397,7 @@ class GitRepository(_GitFiles):
         await in_thread(_remove_worktrees, self._objects, self._pool)
 
     async def _sparing_live_files(self, wanted: Snapshot, present: Snapshot) -> Snapshot:
-        """Return `wanted` with the untracked logs and databases that it has, as they are."""
+        """Return `wanted`, with its untracked logs and databases taken from `present`."""
         prefix = self._objects.repo.prefix
         differences = await in_thread(self._objects.differences, wanted, present)
         root = self._index.root
@@ -469,7 +472,7 @@ def fill_worktree(
     if copy:
         # Before the reset, which takes back whatever of it is not ignored after all.
         _copy_ignored(repo.root / repo.prefix, index.root / repo.prefix, copy)
-    if (present := index.snapshot(look=not untouched)) != snapshot:
+    if (present := index.snapshot(rescan=not untouched)) != snapshot:
         try:
             # Unlike git, it visits only what differs.
             landing.land(objects, index, present, snapshot)

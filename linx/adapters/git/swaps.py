@@ -21,7 +21,7 @@ import attrs
 
 from linx.adapters.git import commits
 from linx.adapters.git.git import locked
-from linx.adapters.git.index import DRAFT, Index
+from linx.adapters.git.index import TEMP_FILE_NAME, Index
 from linx.adapters.git.landing import (
     blocked_parent,
     bump_mtime,
@@ -197,7 +197,7 @@ class Swaps:
             swapped |= edited
         for path in swapped:
             if not blocked_parent(root, path):
-                (root / path).with_name(DRAFT).unlink(missing_ok=True)
+                (root / path).with_name(TEMP_FILE_NAME).unlink(missing_ok=True)
             if self._has(path) and not _is_folder(root / path):
                 self._note_time(path)
                 (root / path).unlink()
@@ -265,7 +265,7 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        draft = target.with_name(DRAFT)
+        draft = target.with_name(TEMP_FILE_NAME)
         if _is_folder(source):
             remove_folder(draft)
             shutil.copytree(source, draft, symlinks=True)

@@ -168,6 +168,10 @@ def _gemini(home: Path, plugin: Plugin) -> HostLayout:
     return HostLayout(folders={home / "extensions" / NAME: files})
 
 
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def _json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
 
@@ -230,11 +234,11 @@ class LocalHostPlugins:
         if host not in LAYOUTS:
             raise BadInput(f"There is no host {host}. Use one of {', '.join(LAYOUTS)}.")
         skill = read_text(Path(__file__).with_name("skill.md")).replace("@HOST@", host)
-        usual = _HOMES[host](self._env, str(self._user_home))
-        folder = Path(os.path.abspath(os.path.expanduser(home or usual)))
+        usual = _absolute(_HOMES[host](self._env, str(self._user_home)))
+        folder = _absolute(home) if home else usual
         beside = folder.parent if folder.name == ".codex" else folder
         plugin = Plugin(
-            root=beside if home else self._user_home,
+            root=self._user_home if folder == usual else beside,
             skill=skill.replace("@COMMAND@", shlex.quote(self.command())),
             version=self._version,
             now=timestamp(self._clock.now()),

@@ -24,19 +24,19 @@ class RepoFile:
     """One `.mcp.json`. The answer is kept in linx's home, with a digest of what was shown."""
 
     def __init__(self, file: Path, linx_home: Path) -> None:
-        self._file, self._answer = file, linx_home / "mcp" / f"{key_of(file.parent)}.json"
+        self._file, self._consent_file = file, linx_home / "mcp" / f"{key_of(file.parent)}.json"
 
     def read(self) -> RepoServers:
         """Return its servers as they are now, or raise BadInput."""
         entries = read_settings(self._file, _entries, limit=CONFIG_LIMIT)
-        answer = read_object(self._answer)
+        answer = read_object(self._consent_file)
         agreed = answer.get("agreed") is True if answer.get("digest") == _digest(entries) else None
         return RepoServers(file=str(self._file), entries=entries, agreed=agreed)
 
     def remember(self, servers: RepoServers, *, agreed: bool) -> None:
-        private_folder(self._answer.parent)
+        private_folder(self._consent_file.parent)
         answer = {"file": servers.file, "digest": _digest(servers.entries), "agreed": agreed}
-        write_atomically(self._answer, json.dumps(answer, indent=2) + "\n")
+        write_atomically(self._consent_file, json.dumps(answer, indent=2) + "\n")
 
 
 def server_of(entry: str, env: Mapping[str, str]) -> McpServer:

@@ -280,12 +280,15 @@ class _ArgumentProgress:
     """Tells of tool arguments as they arrive, so that a long call is not taken for a stall."""
 
     def __init__(self) -> None:
-        self._size, self._told = 0, time.monotonic()
+        self._size, self._reported_at = 0, time.monotonic()
 
     def notes(self, reader: ReplyReader) -> list[SessionNote]:
-        if reader.argument_size == self._size or time.monotonic() < self._told + PROGRESS_INTERVAL:
+        if (
+            reader.argument_size == self._size
+            or time.monotonic() < self._reported_at + PROGRESS_INTERVAL
+        ):
             return []
-        self._size, self._told = reader.argument_size, time.monotonic()
+        self._size, self._reported_at = reader.argument_size, time.monotonic()
         return [SessionNote(f"Writing a tool call: {self._size:,} characters", NoteLevel.PROGRESS)]
 
 

@@ -278,7 +278,7 @@ class ProcessTree:
         self._search()
         reached = False
         # Oldest first: a shell that outlived its child would say so, or start its next command.
-        for member in sorted(filter(_alive, self._members), key=lambda p: (p.create_time(), p.pid)):
+        for member in sorted(filter(_alive, self._members), key=_age_order):
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 # bubblewrap would kill all inside at once. It ends by itself when they have.
                 if number is signal.SIGKILL or member.name() != "bwrap":
@@ -305,6 +305,13 @@ class ProcessTree:
             found = children.pop(parents.pop(), [])
             self._members.update(found)
             parents += [child.pid for child in found]
+
+
+def _age_order(process: psutil.Process) -> tuple[float, int]:
+    try:
+        return process.create_time(), process.pid
+    except psutil.Error:
+        return 0, process.pid
 
 
 def _alive(process: psutil.Process) -> bool:

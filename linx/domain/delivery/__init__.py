@@ -1,7 +1,7 @@
 """The values and rules of getting a Task proven. Nothing here does I/O.
 
 - `issue.py`: the three stored records. An Issue is an objective, a Task is a piece of it, and a
-  Delivery is one handing-over of a Task. A scope keeps one night's apart from another's.
+  Delivery is the record of one go at a Task. A scope keeps one night's apart from another's.
   `states.py` is the table of a Delivery's states.
 - `backlog.py`: which Tasks are ready, and why the others are not.
   `claims.py` holds a written backlog to what was confirmed and proven.

@@ -401,7 +401,9 @@ class LaterEdits:
         added, removed = added - removed, removed - added
         if change.kind is ChangeKind.DELETED:
             return self._exists[path] and path in self._edited_last
-        moved = _most(added, {line for line in added if self._anywhere[line] > edited[line]})
+        moved = _half_is_found(
+            added, {line for line in added if self._anywhere[line] > edited[line]}
+        )
         if not self._exists[path]:
             moved = moved if added else PurePosixPath(path).name in self._new_names
             return path in self._edited_last and not moved
@@ -410,14 +412,14 @@ class LaterEdits:
         if not (added or removed):
             return None
         arrived = {line for line, count in edited.items() if count > 0}
-        is_back = _most(removed, arrived)
+        is_back = _half_is_found(removed, arrived)
         if not added:
             return is_back
-        if not _most(added, {line for line in added if edited[line] < 0}):
+        if not _half_is_found(added, {line for line in added if edited[line] < 0}):
             return False
         if removed:
             return is_back or not (arrived or moved)
-        return not (moved or _most(_words(added), _words(arrived)))
+        return not (moved or _half_is_found(_words(added), _words(arrived)))
 
 
 def shares_lines(one: FileChange, other: FileChange) -> bool:
@@ -435,6 +437,6 @@ def _words(lines: Iterable[str]) -> set[str]:
     return {word for line in lines for word in _WORD.findall(line)}
 
 
-def _most(wanted: Set[str], found: Set[str]) -> bool:
+def _half_is_found(wanted: Set[str], found: Set[str]) -> bool:
     """Return whether at least half of what is wanted is found."""
     return bool(wanted) and 2 * len(wanted & found) >= len(wanted)

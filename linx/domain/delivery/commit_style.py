@@ -13,7 +13,7 @@ from linx._util.text import title_of
 
 _MAX_SUBJECT = 72
 # Fewer subjects than this show no style.
-_FEWEST = 3
+_MIN_LOG_SUBJECTS = 3
 _SHOWN = 12
 _PROPOSAL = re.compile(r"^\W*commit subject\W*?[:：][*_ ]*(.+)$", re.IGNORECASE | re.MULTILINE)
 _TYPES = "feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert"
@@ -48,7 +48,7 @@ def proposed_subject(report: str) -> str:
 def styled_subject(text: str, log: Sequence[str], paths: Sequence[str], branch: str) -> str:
     """Return the text as a subject like those of `log`, for a change to `paths` on `branch`."""
     prefix, rest = _split(" ".join(text.split()))
-    if len(log) >= _FEWEST:
+    if len(log) >= _MIN_LOG_SUBJECTS:
         prefix = prefix or _usual_prefix(rest, log, paths, branch)
         others = [_split(subject)[1] for subject in log]
         # A name, such as `README` or `parse_args`, keeps its case.

@@ -1,4 +1,4 @@
-"""An objective, its Tasks, and each handing-over of a Task with the evidence that came back.
+"""Issues, their Tasks, and each Delivery of a Task with its evidence.
 
 Each is in a scope, which goes before the ids of Tasks in the store, so two nights can both have a
 `task-1`. A repo's first scope is the repo's id, and each later one begins with that. `backlog.json`

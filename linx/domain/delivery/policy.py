@@ -381,7 +381,10 @@ class RunOptions:
         return KeptOptions(**{name: getattr(self, name) for name in attrs.fields_dict(KeptOptions)})
 
     def keeping(self, earlier: KeptOptions) -> Self:
-        """Return the options with the earlier ones that they leave open, and None for a drop."""
+        """Return the options with unset ones filled in from an earlier run's.
+
+        An empty string or infinity drops the earlier one.
+        """
         if self.review_engine not in (None, earlier.review_engine):
             earlier = attrs.evolve(earlier, review_model=None)
         named = {name: each for name, each in attrs.asdict(self.kept).items() if each is not None}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TextIO
 
 from linx.domain.errors import StorageError
+from linx.domain.masking import map_strings
 from linx.frontends.text import escape_controls
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -27,14 +28,18 @@ class _LastLine:
     held: str | None = None
 
 
-class _Stderr:
-    """What masks each message. stdout needs none: it shows events and records, which are masked."""
+class _Masking:
+    """What replaces known secrets in all that is printed, once the App is open."""
 
     mask: Callable[[str], str] = str
 
 
-def mask_messages_with(mask: Callable[[str], str]) -> None:
-    _Stderr.mask = mask
+def mask_with(mask: Callable[[str], str]) -> None:
+    _Masking.mask = mask
+
+
+def masked(text: str) -> str:
+    return _Masking.mask(text)
 
 
 def styled(text: str, style: str | None, stream: TextIO) -> str:
@@ -45,6 +50,10 @@ def styled(text: str, style: str | None, stream: TextIO) -> str:
 
 def write(text: str, style: str | None = None) -> None:
     """Write part of the result to stdout: exact in a pipe, with controls escaped on a terminal."""
+    _write(masked(text), style)
+
+
+def _write(text: str, style: str | None = None) -> None:
     if text and (_LastLine.held or sys.stdout.isatty()):
         _clear_progress()
     if text and sys.stdout.isatty():
@@ -83,7 +92,7 @@ def notice(text: str, style: str | None = "dim", *, end: str = "\n") -> None:
     _clear_progress()
     start = "\n" if _LastLine.mid_line and sys.stderr.isatty() else ""
     _LastLine.mid_line = False
-    sys.stderr.write(start + styled(escape_controls(_Stderr.mask(text)), style, sys.stderr) + end)
+    sys.stderr.write(start + styled(escape_controls(masked(text)), style, sys.stderr) + end)
     sys.stderr.flush()
 
 
@@ -109,7 +118,7 @@ def progress(text: str) -> None:
             _LastLine.held = text
         return
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    notice(_Stderr.mask(text)[: width - 1], end="")
+    notice(masked(text)[: width - 1], end="")
     _LastLine.progress = True
 
 
@@ -129,8 +138,9 @@ _ESCAPED = {code: f"\\u{code:04x}" for code in (0x2028, 0x2029, *range(0x7F, 0xA
 
 
 def _json(data: object, indent: int | None) -> None:
-    text = json.dumps(data, indent=indent, ensure_ascii=False)
-    line(text if text.isascii() else text.translate(_ESCAPED))
+    # Masked first: an escape could hide a secret, and a number must stay one.
+    text = json.dumps(map_strings(data, masked), indent=indent, ensure_ascii=False)
+    _write((text if text.isascii() else text.translate(_ESCAPED)) + "\n")
 
 
 def allows_full_screen() -> bool:

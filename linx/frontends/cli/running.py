@@ -76,7 +76,7 @@ async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) ->
     app = None
     try:
         async with open_app(on_notice=output.warning) as app:
-            output.mask_messages_with(app.mask)
+            output.mask_with(app.mask)
             on_open(app)
             code: int = await handler(app, args)
             return code

@@ -121,9 +121,9 @@ class Feed:
             case events.SessionNote():
                 self._on_note(event)
             case _:
-                self._on_remark(event)
+                self._on_non_agent_event(event)
 
-    def _on_remark(self, event: Event) -> None:
+    def _on_non_agent_event(self, event: Event) -> None:
         """Show an event that is not the agent's own work: an error, a steer or an answer."""
         match event:
             case events.SteerQueued():

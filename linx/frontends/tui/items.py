@@ -294,7 +294,7 @@ class PlanItem(Item):
 
 @attrs.frozen(eq=False)
 class NoteItem(Item):
-    """A note from linx itself. A `close` one has no blank line above it."""
+    """A note from linx itself. A `tight` one has no blank line above it."""
 
     mark: Span
     spans: Row

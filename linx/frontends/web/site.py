@@ -71,16 +71,16 @@ class Site:
         context = self._page_context(request)
         result = await self._run(handler, request, context)
         if request.method == "POST":
-            self.watcher.look_now()
+            self.watcher.poll_now()
         if accepts == "application/json" and request.method == "POST":
-            return self._answer_script(request, context, result)
+            return self._json_form_response(request, context, result)
         if isinstance(result, ActionResult):
             self._results[context.device.id] = result
             return RedirectResponse(result.to, 303)
         said = self._results.pop(context.device.id, None)
         return HTMLResponse(*self._html(result, request, context, said))
 
-    def _answer_script(
+    def _json_form_response(
         self, request: Request, context: PageContext, result: WebPage | ActionResult
     ) -> Response:
         """Tell the script how a form fared. It stays on its page unless `to` is another."""

@@ -43,8 +43,8 @@ class ChangeWatcher:
         finally:
             del self._waiting[future]
 
-    def look_now(self) -> None:
-        """Look without waiting for the next round, as after an action on a page."""
+    def poll_now(self) -> None:
+        """Poll without waiting for the next round, as after an action on a page."""
         self._wake.set()
 
     async def run(self) -> None:
@@ -53,9 +53,9 @@ class ChangeWatcher:
                 async with asyncio.timeout(POLL_SECONDS if self._waiting else None):
                     await self._wake.wait()
             self._wake.clear()
-            await self._look()
+            await self._poll()
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         revision = await _value_of(self._revision)
         store_changed, self._read_at = revision != self._read_at, revision
         values: dict[Hashable, object] = {}

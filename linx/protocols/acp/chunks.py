@@ -19,7 +19,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 def with_chunks_joined(lines: Sequence[str]) -> Iterator[str]:
-    """Yield lines that say the same as these.
+    """Yield the lines, with consecutive text chunks merged into one line.
 
     A chunk that begins a line of text stays by itself, as it may be a notice or an error.
     """

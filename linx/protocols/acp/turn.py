@@ -43,7 +43,7 @@ _MAX_ERROR = 4000
 
 
 def is_notice_or_error(text: str) -> bool:
-    """Return whether a chunk reads like one, should it begin a line."""
+    """Return whether the text starts like an agent's notice or error message."""
     return bool(_NOTICE_OR_ERROR.match(text))
 
 

@@ -24,7 +24,7 @@ from linx.services.agent.tool import (
 LINE_LIMIT = 2000
 # Of a longer file, the record keeps only the lines around a change.
 WHOLE_DIFF_LIMIT = 100_000
-_AROUND = 3
+_DIFF_CONTEXT_LINES = 3
 _BOM = "\ufeff"
 _UNSEEN = "(whatever the file holds now, which is not shown)\n"
 _PATH = ("string", "Relative to the workspace, or absolute.")
@@ -177,7 +177,7 @@ def _diff(path: str, before: str, after: str) -> Diff:
             (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b),
             min(len(old), len(new)),
         )
-        left_out.append(max(same - _AROUND, 0))
+        left_out.append(max(same - _DIFF_CONTEXT_LINES, 0))
         old, new = (lines[left_out[-1] :][::-1] for lines in (old, new))
     return Diff(path=path, old="\n".join(old), new="\n".join(new), line=left_out[0] + 1)
 

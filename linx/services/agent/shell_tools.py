@@ -24,10 +24,10 @@ LIVE_LIMIT = 2000
 # Seconds between two views of a running command. They grow with its age, as each is journaled.
 _SHORTEST_PAUSE, _MAX_PAUSE = 0.1, 2.0
 # A command that fails at once is reported by the call that starts it.
-_FIRST_LOOK_SECONDS = 0.5
+_STARTUP_WAIT_SECONDS = 0.5
 # Runs "$1" beside a watcher that ends its process group once linx is gone, as after `kill -9`.
 # A sandbox ends with linx by itself.
-_ENDING_WITH_LINX = """
+_PARENT_WATCHDOG_SCRIPT = """
 ( while kill -0 $PPID; do sleep 1; done
   trap '' TERM; kill 0; sleep 2; kill -9 0 ) >/dev/null 2>&1 &
 exec bash -c -- "$1"
@@ -62,7 +62,7 @@ class _BackgroundCommand:
         self.number, self.command, self._context = number, command, context
         self._unread, self._began = HeadAndTail(OUTPUT_LIMIT), time.monotonic()
         self._on_output: Callable[[str], None] | None = None
-        argv = ["sh", "-c", _ENDING_WITH_LINX, "sh", command]
+        argv = ["sh", "-c", _PARENT_WATCHDOG_SCRIPT, "sh", command]
         if context.host.environment.policy.sandbox:
             argv = ["bash", "-c", "--", command]
         self.task = asyncio.create_task(context.run(argv, timeout=math.inf, on_output=self._add))
@@ -150,7 +150,7 @@ class Shell:
         started = _BackgroundCommand(context, len(self._background) + 1, command)
         self._background.append(started)
         try:
-            await started.wait(_FIRST_LOOK_SECONDS, "", context.show)
+            await started.wait(_STARTUP_WAIT_SECONDS, "", context.show)
         except asyncio.CancelledError:
             # The model would never learn its number.
             await tasks.cancel_and_wait([started.task])

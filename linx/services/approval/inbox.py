@@ -59,12 +59,12 @@ class Inbox:
     _alive_at: datetime | None = attrs.field(default=None, init=False)
     _elsewhere: dict[str, Approval | Question] = attrs.field(factory=dict, init=False)
     _made_here: set[str] = attrs.field(factory=set, init=False)
-    _looking: asyncio.Task[None] | None = attrs.field(default=None, init=False)
-    _looked_at: datetime | None = attrs.field(default=None, init=False)
+    _poll_task: asyncio.Task[None] | None = attrs.field(default=None, init=False)
+    _polled_at: datetime | None = attrs.field(default=None, init=False)
 
     async def waiting(self) -> list[InboxItem]:
         """Return what waits, oldest first. Without a change, this reads no record."""
-        self._look_in_pod()
+        self._poll_pod()
         if (revision := await self._revision()) != self._read_at:
             self._pending, self._read_at, self._alive_at = (
                 await self._read_pending(),
@@ -89,7 +89,7 @@ class Inbox:
             item = await self._local_item(request)
             return attrs.evolve(item, waits=self._is_open(request) and self._is_alive(item))
         if id not in self._elsewhere and id not in self._remote_runs.requests():
-            await asyncio.wait([self._look_in_pod(at_once=True)], timeout=_POD_SECONDS)
+            await asyncio.wait([self._poll_pod(at_once=True)], timeout=_POD_SECONDS)
             if id not in self._elsewhere:
                 await self._remote_runs.look_for(id)
         if found := self._remote_runs.requests().get(id):
@@ -115,7 +115,7 @@ class Inbox:
         return standing
 
     async def close(self) -> None:
-        await cancel_and_wait([self._looking] if self._looking else [])
+        await cancel_and_wait([self._poll_task] if self._poll_task else [])
 
     async def _read_pending(self) -> list[InboxItem]:
         requests: list[Approval | Question] = [
@@ -154,14 +154,14 @@ class Inbox:
     def _is_due(self, last: datetime | None, every: timedelta) -> bool:
         return last is None or abs(self._clock.now() - last) >= every
 
-    def _look_in_pod(self, *, at_once: bool = False) -> asyncio.Task[None]:
+    def _poll_pod(self, *, at_once: bool = False) -> asyncio.Task[None]:
         """Return the task that reads the Pod, after starting a new one if that is due."""
-        idle = self._looking is None or self._looking.done()
-        if self._looking is None or (
-            idle and (at_once or self._is_due(self._looked_at, _POD_EVERY))
+        idle = self._poll_task is None or self._poll_task.done()
+        if self._poll_task is None or (
+            idle and (at_once or self._is_due(self._polled_at, _POD_EVERY))
         ):
-            self._looking = asyncio.create_task(self._read_pod())
-        return self._looking
+            self._poll_task = asyncio.create_task(self._read_pod())
+        return self._poll_task
 
     async def _read_pod(self) -> None:
         arbiter = self._approvals.arbiter
@@ -177,7 +177,7 @@ class Inbox:
             decided = {id: each for id, each in self._elsewhere.items() if each.status != "pending"}
             self._elsewhere = {each.id: decided.get(each.id, each) for each in found}
         finally:
-            self._looked_at = self._clock.now()
+            self._polled_at = self._clock.now()
 
     def _note_outcome(self, standing: Approval | Question) -> None:
         if standing.id in self._elsewhere:

@@ -44,7 +44,7 @@ from linx.services.delivery.run import Run, RunContext
 from linx.services.delivery.worktrees import WorktreeFolder
 
 # An attempt that so many workers have taken up may well be what ends them.
-MAX_TAKERS = 10
+MAX_LOST_WORKERS = 10
 # How long an attempt that is cut off tries to push the work so far.
 _FINAL_PUSH_SECONDS = 20
 
@@ -78,7 +78,7 @@ class AttemptJob:
         self._agents: AgentRunner | None = None
         self._run_context: RunContext | None = None
         # Whether it left the slot as the next attempt needs it.
-        self.tidy = False
+        self.slot_is_reusable = False
 
     async def run(self) -> str:
         """Make the attempt, and return the commit of its last report."""
@@ -161,14 +161,14 @@ class AttemptJob:
         await self._waits_for_engine.wait()
 
     async def _work(self, run_context: RunContext, earlier: Sequence[AttemptReport]) -> None:
-        takers = sum(bool(report.taken_by) for report in earlier)
-        if takers >= MAX_TAKERS:
+        lost_workers = sum(bool(report.taken_by) for report in earlier)
+        if lost_workers >= MAX_LOST_WORKERS:
             raise LinxError(
-                f"{takers} workers were lost at work on {self._task_id}. Look at their logs."
+                f"{lost_workers} workers were lost at work on {self._task_id}. Look at their logs."
             )
         order = self._order(self._dispatch, earlier)
         services = attrs.evolve(self._checkout.loop.services, store=self._store)
-        run_context.heard_steers[self._task_id] += self._dispatch.heard
+        run_context.delivered_steers[self._task_id] += self._dispatch.heard
         run_context.waiting_steers[self._task_id] += self._dispatch.waiting
         run_context.subscribe(self._on_event)
         alerts = RunAlerts(services.alerts, order.spec, run_context, recorded=True)
@@ -195,7 +195,7 @@ class AttemptJob:
                 agents=agents, workspace=workspace, worktrees=worktrees, folder=folder
             )
             await self._execute(order, Executor(agents, checks, workspace, folder, hooks), folder)
-        self.tidy = True
+        self.slot_is_reusable = True
 
     def _order(self, dispatch: Dispatch, earlier: Sequence[AttemptReport]) -> WorkOrder:
         """Return the order with this machine's options, and the work of those who had it before."""
@@ -313,7 +313,9 @@ class AttemptJob:
             return None
         report = attrs.evolve(
             report,
-            heard=tuple(self._run_context.heard_steers[self._task_id]) if self._run_context else (),
+            heard=tuple(self._run_context.delivered_steers[self._task_id])
+            if self._run_context
+            else (),
             limits=tuple(await self._store.list(Limit)),
             decided=dict(self._decided),
         )

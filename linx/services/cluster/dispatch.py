@@ -162,7 +162,7 @@ class Dispatcher:
         dispatch = Dispatch(
             job_id=f"{self._job.run_id}/{short_id()}",
             order=attrs.evolve(order, spec=attrs.evolve(order.spec, options=left)),
-            heard=tuple(self._run_context.heard_steers[id]),
+            heard=tuple(self._run_context.delivered_steers[id]),
             waiting=tuple(self._run_context.waiting_steers[id]),
             decided=dict(agents.decided),
         )
@@ -275,7 +275,7 @@ class Dispatcher:
         for text in attempt.heard[len(attempt.dispatch.heard) :]:
             if text in run_context.waiting_steers[id]:
                 run_context.waiting_steers[id].remove(text)
-                run_context.heard_steers[id].append(text)
+                run_context.delivered_steers[id].append(text)
         # One that was judged stays on record until it has landed, so that no lead repeats it.
         if attempt.failure or not attempt.judged:
             self._chain.end_dispatch(attempt.delivery_id)

@@ -43,7 +43,7 @@ class ClusterRuns:
     _is_folder: Callable[[str], bool]
     _notice: Callable[[str], None]
     _runs: dict[str, RunMirror] = attrs.field(factory=dict, init=False)
-    _told: set[str] = attrs.field(factory=set, init=False)
+    _warned_causes: set[str] = attrs.field(factory=set, init=False)
     _is_polling: bool = attrs.field(default=False, init=False)
     _search_now: asyncio.Event = attrs.field(factory=asyncio.Event, init=False)
 
@@ -174,8 +174,8 @@ class ClusterRuns:
         try:
             yield
         except Exception as error:
-            if (cause := _in_words(error)) not in self._told:
-                self._told.add(cause)
+            if (cause := _in_words(error)) not in self._warned_causes:
+                self._warned_causes.add(cause)
                 self._notice(f"A run on a cluster cannot be followed now. {cause}")
 
     def unreachable_clusters(self) -> list[str]:

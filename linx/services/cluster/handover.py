@@ -107,7 +107,7 @@ class RunHandoffs:
         with loop.services.runs.store.lock(plan.repo):
             await loop.repos.require_not_on_cluster(plan.repo)
             packed = await self._pack_plan(plan, to)
-            store, lines = await self._confirm(plan)
+            store, lines = await self._prepare_folder(plan)
             for line in lines:
                 notice(line)
             if lines:
@@ -382,8 +382,11 @@ class RunHandoffs:
             )
         return terms
 
-    async def _confirm(self, plan: Plan) -> tuple[TaskStore, list[str]]:
-        """Do in the folder what the start of a run here would. Say what was shelved for that."""
+    async def _prepare_folder(self, plan: Plan) -> tuple[TaskStore, list[str]]:
+        """Prepare the folder as a local run's start would, and shelve unfinished work.
+
+        Return the scope's store, and lines that say what was shelved.
+        """
         loop, files = self._loop, self._loop.files(plan.repo)
         services, repository = loop.services, await self._repository(plan.repo)
         files.init()

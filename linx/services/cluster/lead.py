@@ -61,7 +61,7 @@ class _Unsaved:
     dispatched: dict[str, Dispatch | None] = attrs.field(factory=dict)
     read: dict[str, str] = attrs.field(factory=dict)
     # The refs of attempts that are over.
-    spent: list[str] = attrs.field(factory=list)
+    refs_to_delete: list[str] = attrs.field(factory=list)
     result: RunResult | None = None
     error: str = ""
 
@@ -110,7 +110,7 @@ class RunLead:
             chain_state.last,
             store=self._worker.new_store(self._on_write),
             run_id=self._run_id,
-            elsewhere=self._open_dispatcher,
+            open_remote_executor=self._open_dispatcher,
         )
         plan = await self._restore(chain_state)
         self._output.add_records(chain_state.last.if_lost.records)
@@ -298,7 +298,7 @@ class RunLead:
     def end_dispatch(self, delivery_id: str) -> None:
         if dispatch := self.dispatched.pop(delivery_id, None):
             self._unsaved.dispatched[delivery_id] = None
-            self._unsaved.spent.append(attempt_ref(dispatch.job_id))
+            self._unsaved.refs_to_delete.append(attempt_ref(dispatch.job_id))
 
     def forward_output(self, delivery_id: str, commit: str, output: JobOutput) -> None:
         assert self._run_context is not None
@@ -392,7 +392,7 @@ class RunLead:
         self._chain_state.apply(commit, entry)
         given = [dispatch.job_id for dispatch in unsaved.dispatched.values() if dispatch]
         self._dispatch_commits |= dict.fromkeys(given, commit)
-        return NextCommit(commit, [attempt_ref(id) for id in given], unsaved.spent)
+        return NextCommit(commit, [attempt_ref(id) for id in given], unsaved.refs_to_delete)
 
     async def _snapshot_run(self) -> tuple[str, str, dict[str, str]]:
         """Return the run's files, the tip of its branch, and the checkpoints that are new."""

@@ -261,7 +261,11 @@ class RunPuller:
         repository: Repository,
         on_event: Callable[[RunEvent], None],
     ) -> tuple[HandedRun, Snapshot]:
-        """Check the work with the user's. Return what that left open, and the files that held."""
+        """Rerun the checks on the run's files merged with the user's edits.
+
+        Return `handed` with any failure or unchecked paths, and the merged files if they passed, or
+        else the run's own.
+        """
         services, files, now = (
             self._loop.services,
             chain_state.last.files,

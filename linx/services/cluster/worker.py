@@ -97,7 +97,7 @@ class ClusterWorker:
         try:
             return await attempt.run()
         finally:
-            if attempt.tidy:
+            if attempt.slot_is_reusable:
                 self._slots.append(slot)
             else:
                 await slot.folder.remove()

@@ -35,7 +35,7 @@ _SETUP_CHOICES = (
 class FirstRun:
     """Guides a person who has no model through choosing an agent, key, login or local model.
 
-    A way to start is a string: the value of the Option picked, and what is remembered of it.
+    A choice is a string: the value of the Option picked, and what is remembered of it.
     """
 
     models: Models
@@ -58,11 +58,11 @@ class FirstRun:
             if last and await self._still_works(last):
                 self.say(wording.AS_BEFORE)
                 return self._options_for(options, last)
-            way = await self.prompter.choose(wording.WELCOME, await self._setup_choices())
-            if way is None:
+            choice = await self.prompter.choose(wording.WELCOME, await self._setup_choices())
+            if choice is None:
                 return None
             try:
-                lasting = await self._set_up(way, options)
+                lasting = await self._set_up(choice, options)
             except LinxError as error:
                 self.say(str(error))
                 continue
@@ -72,33 +72,33 @@ class FirstRun:
                 return self._options_for(options, lasting)
         return options
 
-    async def _set_up(self, way: str, options: SessionOptions) -> str | None:
-        """Do what the person chose. Return a way to remember, if it stored no provider or login."""
-        if way == EMBEDDED or way.startswith(_AGENT):
-            return way
-        if way.startswith(_ENVIRONMENT):
-            model = await self._pick_model(way.removeprefix(_ENVIRONMENT))
-            return model and f"{way}/{model}"
-        if way == _OLLAMA:
+    async def _set_up(self, choice: str, options: SessionOptions) -> str | None:
+        """Do what the person chose. Return the choice if no stored provider or login records it."""
+        if choice == EMBEDDED or choice.startswith(_AGENT):
+            return choice
+        if choice.startswith(_ENVIRONMENT):
+            model = await self._pick_model(choice.removeprefix(_ENVIRONMENT))
+            return model and f"{choice}/{model}"
+        if choice == _OLLAMA:
             await self._connect_with_model(_OLLAMA)
-        elif way == "key":
+        elif choice == "key":
             await self._connect()
         else:
-            await self._log_in(options, own_server=way == "solid")
+            await self._log_in(options, own_server=choice == "solid")
         return None
 
-    async def _still_works(self, way: str) -> bool:
-        if way.startswith(_ENVIRONMENT):
-            provider = way.removeprefix(_ENVIRONMENT).partition("/")[0]
+    async def _still_works(self, choice: str) -> bool:
+        if choice.startswith(_ENVIRONMENT):
+            provider = choice.removeprefix(_ENVIRONMENT).partition("/")[0]
             return provider in await self.models.in_environment()
-        return way == EMBEDDED or any(way == agent.value for agent in self._agents())
+        return choice == EMBEDDED or any(choice == agent.value for agent in self._agents())
 
-    def _options_for(self, options: SessionOptions, way: str) -> SessionOptions:
-        if way.startswith(_AGENT):
-            return attrs.evolve(options, backend=way.removeprefix(_AGENT))
-        if way == EMBEDDED:
+    def _options_for(self, options: SessionOptions, choice: str) -> SessionOptions:
+        if choice.startswith(_AGENT):
+            return attrs.evolve(options, backend=choice.removeprefix(_AGENT))
+        if choice == EMBEDDED:
             self.say(wording.CHAT_ONLY)
-        return attrs.evolve(options, model=way.removeprefix(_ENVIRONMENT))
+        return attrs.evolve(options, model=choice.removeprefix(_ENVIRONMENT))
 
     async def _lacks_model(self, options: SessionOptions) -> bool:
         try:
@@ -117,8 +117,8 @@ class FirstRun:
             if name != _OLLAMA
         ]
         if await self.models.is_running(_OLLAMA):
-            way = _ENVIRONMENT + _OLLAMA if _OLLAMA in variables else _OLLAMA
-            ready.append(Option(way, *wording.OLLAMA))
+            choice = _ENVIRONMENT + _OLLAMA if _OLLAMA in variables else _OLLAMA
+            ready.append(Option(choice, *wording.OLLAMA))
         return [*self._agents(), *ready, *_SETUP_CHOICES]
 
     def _agents(self) -> list[Option]:

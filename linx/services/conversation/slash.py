@@ -211,7 +211,7 @@ async def _rewind(c: Conversation, argument: str) -> None:
 
 
 async def _paste(c: Conversation, argument: str) -> None:
-    """Refuse it: a front-end that has an editor carries out `/paste` itself."""
+    """Raise BadInput, as only a front-end with an editor can run `/paste`."""
     if argument.lower() not in ("", "clear"):
         raise _usage("paste")
     raise BadInput("/paste works only at a terminal. Name the image with @PATH or -f PATH.")

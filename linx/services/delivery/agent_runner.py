@@ -198,7 +198,7 @@ class AgentRunner:
         """Let a worker do a Task. Return its Session's id and its last message."""
         waiting = self._run_context.waiting_steers[step.task_id or ""]
         # Each attempt has a fresh worker, which needs what the earlier ones were told too.
-        passed_on = self._run_context.heard_steers[step.task_id or ""]
+        passed_on = self._run_context.delivered_steers[step.task_id or ""]
 
         def steering() -> str:
             passed_on.extend(waiting)
@@ -229,7 +229,7 @@ class AgentRunner:
         def on_event(event: SessionEvent) -> None:
             if isinstance(event, SteerDelivered) and event.steer_id in offered:
                 run_context.waiting_steers[task_id].remove(offered[event.steer_id])
-                run_context.heard_steers[task_id].append(offered[event.steer_id])
+                run_context.delivered_steers[task_id].append(offered[event.steer_id])
 
         with contextlib.ExitStack() as stack:
             stack.callback(run_context.steer_added.add(offer))
@@ -239,7 +239,7 @@ class AgentRunner:
     async def ask(self, step: StepContext, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
         # Or a review would take what the user asked for as work outside the Task.
-        heard = self._run_context.heard_steers.get(step.task_id or "", ())
+        heard = self._run_context.delivered_steers.get(step.task_id or "", ())
         brief = briefs.joined(brief, briefs.listed("The user also told the worker", heard))
 
         async def talk(worker: WorkerSession, opening: str) -> T:

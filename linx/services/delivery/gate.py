@@ -183,12 +183,12 @@ class GateKeeper:
 
     def _required_checks(self, landed: Sequence[Delivery]) -> list[_RequiredCheck]:
         findings = (f for d in landed if d.review for f in d.review.test_changes)
-        reasoned = {f.path for f in findings if f.status is Standing.MET}
+        justified_files = {f.path for f in findings if f.status is Standing.MET}
         # Where the gate ran for each Task, every test that went missing has been judged already.
         judged = self._gate.at is GateTime.TASK
         gate = [
             _RequiredCheck(
-                command, partial(_assess_gate_command, start, None if judged else reasoned)
+                command, partial(_assess_gate_command, start, None if judged else justified_files)
             )
             for command, start in (self._at_start or {}).items()
         ]
@@ -311,7 +311,7 @@ class GateKeeper:
 
 
 def _assess_gate_command(
-    start: CheckResult, reasoned: set[str] | None, now: CheckResult
+    start: CheckResult, justified_files: set[str] | None, now: CheckResult
 ) -> Assessment:
     """Hold a command of the gate to its first run. Only tests that were red then may be red.
 
@@ -320,7 +320,9 @@ def _assess_gate_command(
     held = assess_against_baseline(start, now)
     if not held.failure and now.run.red and (now.run.unexplained or start.run.unexplained):
         return Assessment(failure=str(now.run))
-    lost = tuple(t for t in held.missing if reasoned is not None and file_of(t) not in reasoned)
+    lost = tuple(
+        t for t in held.missing if justified_files is not None and file_of(t) not in justified_files
+    )
     if lost and not held.failure:
         why = f"`{now.run.command}` no longer runs these tests: {short_list(lost, 20)}."
         return Assessment(failure=why, broken=lost)

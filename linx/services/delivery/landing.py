@@ -111,8 +111,8 @@ class Landing:
         workspace, repository = self._workspace, self._workspace.repository
         assert repository and delivery.base and delivery.result
         now = await workspace.snapshot_and_track_edits()
-        arrived = [*folder.missed, *workspace.changes[folder.seen :]]
-        folder.missed, folder.seen = [], len(workspace.changes)
+        arrived = [*folder.missed, *workspace.changes[folder.included_changes :]]
+        folder.missed, folder.included_changes = [], len(workspace.changes)
         folder.neighbour_checks |= dict.fromkeys(c for change in arrived for c in change.checks)
         # On a branch all other changes are commits, so a worker can lose none by merging them.
         edits = [change for change in arrived if not (change.task_id or workspace.on_branch)]

@@ -52,7 +52,10 @@ class CallLog:
             self._count(call)
 
     def put(self, call: AgentCall, *, if_killed: AgentCall | None = None) -> None:
-        """Count the call at once, and store it in the background, or else `if_killed`."""
+        """Count a call now, and store it in the background.
+
+        If `if_killed` is given, it is stored in the call's place.
+        """
         self._count(call)
         self._unsaved[call.id] = if_killed or call
         self._writer.request()
@@ -128,7 +131,7 @@ class CallMeter:
         return event
 
     def _estimate(self, context: int) -> None:
-        """Add a request that read the earlier context from the provider's cache, or its output."""
+        """Add to the turn's estimated cost, given the context's new size in tokens."""
         turn, earlier, self._context = self._turn, self._context, context
         if context == earlier:
             return

@@ -408,7 +408,7 @@ class Prover:
     async def _blame_ignored_files(
         self, order: WorkOrder, before: dict[str, CheckResult], proof: Proof
     ) -> None:
-        """Say so if the command that failed holds now that the Task's ignored files are back."""
+        """Set the fault WOULD_NOT_LAND if the failed command passes with ignored files."""
         own = not proof.gate
         command = (proof.checks if own else proof.gate)[-1].run.command
         result = await self._checks.run(self._step(order, Phase.CHECKS), command)

@@ -87,7 +87,7 @@ class RunContext:
         self.retry = asyncio.Event()
         # By Task, what the user said that no worker has heard yet, and what one has.
         self.waiting_steers: defaultdict[str, list[str]] = defaultdict(list)
-        self.heard_steers: defaultdict[str, list[str]] = defaultdict(list)
+        self.delivered_steers: defaultdict[str, list[str]] = defaultdict(list)
         # Is sent a Task's id when `waiting_steers` has more for it.
         self.steer_added: Subscribers[str] = Subscribers()
         self.instructions = InstructionQueue()
@@ -138,7 +138,7 @@ class RunContext:
             self._halt.set_result(cause)
 
     async def sleep_until(self, moment: datetime) -> None:
-        """Wait for a moment, or until `retry` is set, as when a person asks to retry now."""
+        """Sleep until `moment`, or until `retry` is set by a person's "retry now"."""
 
         async def sleep() -> None:
             while (left := (moment - self._clock.now()).total_seconds()) > 0:

@@ -87,9 +87,9 @@ class RunSteering:
                 if not reply.done():
                     reply.set_result(receipt)
         for task in self._backlog.tasks:
-            if self._run_context.heard_steers.get(task.id) or self._run_context.waiting_steers.get(
+            if self._run_context.delivered_steers.get(
                 task.id
-            ):
+            ) or self._run_context.waiting_steers.get(task.id):
                 await self._save_notes(task, ended=True)
 
     async def _carry_out(self, instruction: Instruction) -> Receipt:
@@ -184,10 +184,10 @@ class RunSteering:
             id, tasks = notes.task_id, self._backlog.tasks
             if id not in tasks or not notes.matches_task(tasks[id], self._spec.issue_id):
                 continue
-            self._run_context.heard_steers[id] += notes.heard
+            self._run_context.delivered_steers[id] += notes.heard
             # A run that was killed had no chance to record what its accepted Task heard.
             into = (
-                self._run_context.heard_steers
+                self._run_context.delivered_steers
                 if self._is_accepted(id)
                 else self._run_context.waiting_steers
             )
@@ -195,7 +195,7 @@ class RunSteering:
 
     async def _save_notes(self, task: Task, *, ended: bool = False) -> None:
         heard, waiting = (
-            self._run_context.heard_steers[task.id],
+            self._run_context.delivered_steers[task.id],
             self._run_context.waiting_steers[task.id],
         )
         if ended and self._is_accepted(task.id):

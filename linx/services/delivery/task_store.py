@@ -120,7 +120,7 @@ class TaskStore:
             issue=issue,
             confirmed=confirmed,
             deliveries=deliveries,
-            recorded=confirmed if issue else _on_record(latest, stored, deliveries),
+            recorded=confirmed if issue else _recorded_tasks(latest, stored, deliveries),
             elsewhere=tuple(
                 task
                 for task in tasks
@@ -269,7 +269,7 @@ def _cancelled(delivery: Delivery) -> Delivery:
     return advance(delivery, Trigger.CANCEL) if can_advance(delivery, Trigger.CANCEL) else delivery
 
 
-def _on_record(
+def _recorded_tasks(
     ended: Issue | None, stored: Mapping[str, Task], deliveries: Mapping[str, Delivery]
 ) -> Backlog:
     """Return the Tasks of a finished Issue and of manual runs, but for those that were voided."""

@@ -57,7 +57,7 @@ class VolatileFiles:
     async def note_checks(
         self, tree: WorkingTree, before: Snapshot, after: Snapshot, work: Collection[str] = ()
     ) -> set[str]:
-        """Learn from what checks changed, and return the paths of that which are nobody's work.
+        """Record what checks changed, and return the new files with all volatile ones.
 
         `work` is the paths that the Task had changed before the checks ran.
         """

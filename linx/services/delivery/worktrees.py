@@ -42,11 +42,11 @@ class WorktreeFolder:
         tree: Worktree,
         task: Task | None,
         start: Snapshot,
-        seen: int,
+        included_changes: int,
     ) -> None:
         self.tree = self.checkout = tree
         # How many of the workspace's changes the files here include.
-        self.seen = seen
+        self.included_changes = included_changes
         # Changes from before those, which work that was brought here does not include either.
         self.missed: list[LandedChange] = []
         # The checks of the Tasks that landed while this one was at work.
@@ -186,14 +186,14 @@ class Worktrees:
         """Lend a worktree that is not set up, to hold files on which nothing is run."""
         workspace = self._workspace
         assert workspace.repository is not None
-        start, seen = await workspace.snapshot_and_track_edits(), len(workspace.changes)
+        start, included_changes = await workspace.snapshot_and_track_edits(), len(workspace.changes)
         async with workspace.repository.worktree(start, group="bare") as tree:
-            yield WorktreeFolder(workspace, self._dependencies, tree, task, start, seen)
+            yield WorktreeFolder(workspace, self._dependencies, tree, task, start, included_changes)
 
     @contextlib.asynccontextmanager
     async def for_first_gate(self, tasks: Backlog) -> AsyncIterator[Checkout | None]:
         """Lend the folder for the gate's first run, or None for the user's, without git."""
-        if await self._keeps_out_of_folder(tasks):
+        if await self._checks_use_worktree(tasks):
             async with self._worktree(None, despite_setup=True) as folder:
                 yield folder.tree
         else:
@@ -209,7 +209,7 @@ class Worktrees:
         repository = self._workspace.repository
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(setattr, self, "_final", None)
-            if await self._keeps_out_of_folder(tasks) and repository:
+            if await self._checks_use_worktree(tasks) and repository:
                 # No Task is at work during the final checks.
                 self._dependencies.forget_all()
                 await repository.remove_worktrees()
@@ -239,7 +239,7 @@ class Worktrees:
             # If that fails, so does the command that runs next.
             await self._dependencies.set_up(self._final, files, None)
 
-    async def _keeps_out_of_folder(self, tasks: Backlog) -> bool:
+    async def _checks_use_worktree(self, tasks: Backlog) -> bool:
         """Return whether even the run's own commands get a worktree. That may try one out."""
         keeps_out = self._confined or self._spec.on_cluster or bool(self._workspace.on_branch)
         if keeps_out and self.usable is None:
@@ -327,7 +327,10 @@ class Worktrees:
         """Lend a worktree. With `despite_setup`, a set-up that fails is only given notice of."""
         workspace, dependencies = self._workspace, self._dependencies
         assert workspace.repository is not None
-        start, seen = files or await workspace.snapshot_and_track_edits(), len(workspace.changes)
+        start, included_changes = (
+            files or await workspace.snapshot_and_track_edits(),
+            len(workspace.changes),
+        )
         async with workspace.repository.worktree(start, copy=dependencies.copied) as tree:
             if afresh or not await dependencies.is_set_up(tree, start):
                 if failed := await dependencies.set_up(tree, start, task):
@@ -339,7 +342,7 @@ class Worktrees:
                     raise SetupFailed(NoticeKind.WORKTREE_UNFIT, problem)
             listing = await tree.list_ignored()
             try:
-                yield WorktreeFolder(workspace, dependencies, tree, task, start, seen)
+                yield WorktreeFolder(workspace, dependencies, tree, task, start, included_changes)
             finally:
                 await dependencies.repair(task)
             # The next Task here must not pass on what this one built or installed.

@@ -449,7 +449,7 @@ class PullRequestRun:
                 await self._sleep_until(max(until, error.retry_at or until))
 
     async def _sleep_until(self, moment: datetime) -> None:
-        """Wait for a moment, or until a person asks to retry now."""
+        """Sleep until `moment`, or until a person asks to retry now."""
         self._run_context.retry.clear()
         await self._run_context.sleep_until(moment)
 

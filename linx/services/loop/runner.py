@@ -97,27 +97,27 @@ class LoopRunner:
             own_folder=self._files.folder,
             project=plan.project,
         )
-        run_files = await self._prepare_run_files(spec, plan.gate_options, plan.docs)
+        finisher = await self._shelve_others_and_make_finisher(spec, plan.gate_options, plan.docs)
         if plan.docs_edited:
             self._run_context.notice(NoticeKind.DOC_EDITED, short_list(plan.doc_paths))
         if issue is None:
             # The plan repeats a finished run, so all that is left to show is that the gate holds.
             finished = await store.latest_issue()
-            run_files = attrs.evolve(run_files, repeats=finished.id if finished else None)
-            return await self._run(spec, plan.backlog, prove_all, run_files, Selection())
-        goal: RunGoal = partial(self._run_until_complete, spec, plan.docs, run_files.view)
+            finisher = attrs.evolve(finisher, repeated_issue_id=finished.id if finished else None)
+            return await self._run(spec, plan.backlog, prove_all, finisher, Selection())
+        goal: RunGoal = partial(self._run_until_complete, spec, plan.docs, finisher.view)
         async with contextlib.AsyncExitStack() as stack:
             if plan.pull_request:
                 goal = prove_all if fulfilled else goal
                 pull = await stack.enter_async_context(
                     self._pull_requests().running(
-                        plan.pull_request, spec, self._run_context, goal, run_files.view
+                        plan.pull_request, spec, self._run_context, goal, finisher.view
                     )
                 )
-                goal, run_files = pull.run_and_publish, attrs.evolve(run_files, publish=pull.finish)
+                goal, finisher = pull.run_and_publish, attrs.evolve(finisher, publish=pull.finish)
             resumed = issue.id == plan.issue_id
             return await self._run(
-                spec, plan.backlog, goal, run_files, Selection(), issue=issue, resumed=resumed
+                spec, plan.backlog, goal, finisher, Selection(), issue=issue, resumed=resumed
             )
 
     async def _follow_up(self, plan: Plan, store: TaskStore) -> bool:
@@ -158,8 +158,8 @@ class LoopRunner:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(agents.close)
             await agents.check_engines(spec.workspace)
-        run_files = await self._prepare_run_files(spec, gate.options, None)
-        return await self._run(spec, tasks, _prove_taken, run_files, selection)
+        finisher = await self._shelve_others_and_make_finisher(spec, gate.options, None)
+        return await self._run(spec, tasks, _prove_taken, finisher, selection)
 
     async def _make_ready_to_commit(self, root: str, options: RunOptions) -> None:
         """Find out before any work whether commits can be made, and make the run's branch."""
@@ -182,9 +182,9 @@ class LoopRunner:
             return self._read_docs(paths) if paths else None
         return None
 
-    async def _prepare_run_files(
+    async def _shelve_others_and_make_finisher(
         self, spec: RunSpec, gate_options: tuple[str, ...], docs: Docs | None
-    ) -> "_RunFiles":
+    ) -> "_RunFinisher":
         """Set other unfinished runs aside, and return what looks after this one's files."""
         store, planned_from = self._scopes.current, docs
         if planned_from is None:
@@ -199,7 +199,7 @@ class LoopRunner:
         for line in await others.shelve_other_runs():
             self._run_context.notice(NoticeKind.SET_ASIDE, line)
         written_gate = () if spec.gate.proposed else spec.gate.commands
-        return _RunFiles(
+        return _RunFinisher(
             store=store,
             files=self._files,
             view=BacklogFileView(self._files, self._run_context, await store.confirmed_backlog()),
@@ -214,7 +214,7 @@ class LoopRunner:
         spec: RunSpec,
         tasks: Backlog,
         goal: RunGoal,
-        run_files: "_RunFiles",
+        finisher: "_RunFinisher",
         selection: Selection,
         *,
         issue: Issue | None = None,
@@ -229,9 +229,9 @@ class LoopRunner:
             spec,
             tasks=tasks,
             issue=issue,
-            view=run_files.view,
+            view=finisher.view,
             goal=goal,
-            finish=run_files.finish,
+            finish=finisher.finish,
             selection=selection,
             resumed=resumed,
             log=self._files.log,
@@ -325,7 +325,7 @@ class LoopRunner:
 
 
 @attrs.frozen(kw_only=True)
-class _RunFiles:
+class _RunFinisher:
     """Tells and records what happened to a run's docs and to `.helloloop/` while it was going."""
 
     view: BacklogFileView
@@ -338,12 +338,12 @@ class _RunFiles:
     _docs: Docs | None
     _read_docs: Callable[[], Docs]
     # The finished Issue that a run with none of its own repeats, and names in its result.
-    _repeats: str | None = None
+    _repeated_issue_id: str | None = None
     # Gives the run's pull request its last state.
     _publish: Callable[[RunResult], Awaitable[RunResult]] | None = None
 
     async def finish(self, result: RunResult, tasks: Backlog) -> RunResult:
-        """Record which edits weakened the run's terms, so that they wait for a confirmed."""
+        """Record which edits weakened the run's terms, so that they wait for a confirmation."""
         self.view.show(tasks)
         if self._publish:
             result = await self._publish(result)
@@ -363,7 +363,9 @@ class _RunFiles:
             issue = attrs.evolve(issue, disputed=disputed, held_passes=passes)
         if issue:
             await self._store.put(issue)
-        return attrs.evolve(result, held=self.view.held, issue_id=result.issue_id or self._repeats)
+        return attrs.evolve(
+            result, held=self.view.held, issue_id=result.issue_id or self._repeated_issue_id
+        )
 
     def _final_docs_digest(self) -> str:
         """Return the digest of the docs as they are now, and give notice of any that changed."""

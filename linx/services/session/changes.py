@@ -36,7 +36,7 @@ class SessionChanges:
         # The user's undos and own commands, which go with the next prompt.
         self.pending_notes: list[Attachment] = []
         # How many of them the prompt that is being stored covers.
-        self._told = 0
+        self._notes_in_prompt = 0
 
     def checkpoints(self) -> "Checkpoints":
         if not self._wanted:
@@ -55,14 +55,14 @@ class SessionChanges:
 
     async def with_undo_notes(self, prompt: Prompt) -> Prompt:
         """Return the prompt with the notes attached, unless it is one of the agent's commands."""
-        self._told = 0
+        self._notes_in_prompt = 0
         if self._wanted:
             await self.checkpoints().finish_undo()
         if prompt.is_command:
             return prompt
         if self._wanted:
             self.pending_notes += self.checkpoints().pop_undo_notes()
-        self._told = len(self.pending_notes)
+        self._notes_in_prompt = len(self.pending_notes)
         if len(self.pending_notes) > MAX_NOTES:
             note = f"The agent is told of only your last {MAX_NOTES} commands and undos."
             self._events.emit(SessionNote(note))
@@ -72,7 +72,7 @@ class SessionChanges:
 
     def begin_turn(self, prompt: Message) -> None:
         """Start the checkpoint, now that the prompt and its notes are stored."""
-        del self.pending_notes[: self._told]
+        del self.pending_notes[: self._notes_in_prompt]
         if self._checkpoints:
             self._checkpoints.begin(prompt)
 

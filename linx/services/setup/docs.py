@@ -93,7 +93,7 @@ def _files(
                 # A link in a cloned repo must not put one of the user's own files in a prompt.
                 real = folders.resolve(str(file), path)
                 near = real.is_relative_to(path) or real.is_relative_to(repo)
-                yield file, near and folders.is_file(file) and _counts(file, path)
+                yield file, near and folders.is_file(file) and _counts_as_doc(file, path)
         else:
             raise BadInput(
                 f"The docs {path} do not exist. "
@@ -101,7 +101,7 @@ def _files(
             )
 
 
-def _counts(file: PurePath, folder: PurePath) -> bool:
+def _counts_as_doc(file: PurePath, folder: PurePath) -> bool:
     """Return whether a file in a folder of docs counts as a doc."""
     if file.name.lower() in PLAN_FILES:
         return True

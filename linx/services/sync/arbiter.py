@@ -16,7 +16,7 @@ OFFER_AFTER_SECONDS = 0.02
 RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.25, 4
 # Other machines' requests: how old they may be, and how long reading them may take.
 LOOK_BACK = timedelta(days=7)
-LOOK_SECONDS = 30
+LIST_TIMEOUT_SECONDS = 30
 
 
 class RequestArbiter:
@@ -103,7 +103,7 @@ class _RemoteArbiter:
                 self._marks |= page.marks
 
         was_offline = self.connection.offline
-        if cause := await self.connection.attempt(look, LOOK_SECONDS):
+        if cause := await self.connection.attempt(look, LIST_TIMEOUT_SECONDS):
             if not was_offline:
                 self.connection.notice(f"Other machines' requests cannot be seen now. {cause}")
             return []

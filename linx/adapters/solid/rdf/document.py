@@ -8,7 +8,7 @@ from linx._util.json_data import object_in
 from linx.adapters.solid.rdf import fields as f
 from linx.adapters.solid.rdf.fields import Data, RdfField, TriplePosition
 from linx.adapters.solid.rdf.layout import PATHS, PodLayout, last_name, names_in
-from linx.adapters.solid.rdf.shapes import ADVANCING, SHAPES, Shape, companions
+from linx.adapters.solid.rdf.shapes import SHAPES, TIMESTAMP_PREDICATES, Shape, companions
 from linx.adapters.solid.rdf.terms import BLANK, IRI, Term, Triple
 from linx.domain.providers import Credential
 from linx.domain.record import Record
@@ -126,7 +126,7 @@ class Document:
         missing = []
         for triple in companions(record, self._layout):
             found = list(self._index[TriplePosition.SUBJECT, triple.subject, triple.predicate])
-            if triple.predicate in ADVANCING:
+            if triple.predicate in TIMESTAMP_PREDICATES:
                 self._change(found, [max([*found, triple])])
             elif not found:
                 missing.append(triple)

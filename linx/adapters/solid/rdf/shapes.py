@@ -325,7 +325,7 @@ _TABLE = (
 SHAPES = {shape.cls: shape for shape in _TABLE}
 
 # These predicates of a companion move forward in time. Any other is written only if it is missing.
-ADVANCING = {f.expand("dct:modified"), f.expand("lastActiveAt")}
+TIMESTAMP_PREDICATES = {f.expand("dct:modified"), f.expand("lastActiveAt")}
 
 
 def companions(record: Record, layout: PodLayout) -> Iterator[Triple]:

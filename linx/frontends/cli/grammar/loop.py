@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from linx import __version__
 from linx.frontends.cli.grammar.commands import Commands, describe_web, seconds
 
+# The same as `ports.hosts.HOSTS`, which is too slow to import for `--help`.
 _HOSTS = ("codex", "claude", "gemini")
 _DEFAULT = "analyze"
 # What input methods and word processors make of a hyphen.
@@ -110,7 +111,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--test-mail": _flag("also send a test mail"),
     "--test-notify": _flag("also send a test notification"),
     "--host": {"choices": (*_HOSTS, "all"), "type": str.lower, "help": "the host (install: codex)"},
-    **{f"--{host}-home": _value("DIR", f"instead of ~/.{host}") for host in _HOSTS},
+    **{
+        f"--{host}-home": _value("DIR", f"instead of the folder that {host} uses")
+        for host in _HOSTS
+    },
     "--force": _flag("replace a plugin that is already there"),
     "--lang": {"choices": ("zh", "en"), "type": str.lower, "help": "the language"},
     "--host-context": {

@@ -63,7 +63,10 @@ def _kind_of(word: str, exists: Callable[[str], bool]) -> WordKind:
 
 
 def refuse_missing_file(word: str) -> None:
-    """Raise for a file's name, unless it is a sentence or a URL. As text, it would be dropped."""
+    """Raise BadInput for a missing doc, unless the word is a sentence or a URL.
+
+    As text, its name would be dropped.
+    """
     if len(word.split()) == 1 and "://" not in word:
         raise BadInput(f"The doc {word} does not exist. Check the path, or pass it with --text.")
 

@@ -78,7 +78,10 @@ class Progress:
 
 
 def summarize(result: RunResult, args: Namespace, *, resumable: bool = True) -> int:
-    """Say how the run ended, and return the exit code. `resumable` is by its own command."""
+    """Print how the run ended, and return the exit code.
+
+    `resumable` is False for a run that ended on a cluster.
+    """
     translator = attrs.evolve(translator_for(args), on_cluster=not resumable)
     time, own = duration(result.seconds), Spending.of_usage(result.usage)
     in_all = cost_in_words(result.spending, translator)
@@ -133,7 +136,7 @@ async def follow(run: Steered[T], args: Namespace) -> T:
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
 
-    await dashboard.run(run, translator_for(args).language, branch=args.branch or "")
+    await dashboard.run(run, translator_for(args).language, output.masked, branch=args.branch or "")
     return await run.result()
 
 

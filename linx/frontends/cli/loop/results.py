@@ -144,7 +144,11 @@ async def watch(app: "App", args: Namespace) -> int:
                 from linx.frontends.tui import dashboard
 
                 if not await dashboard.run(
-                    run, translator.language, can_leave=True, branch=translator.branch
+                    run,
+                    translator.language,
+                    output.masked,
+                    can_leave=True,
+                    branch=translator.branch,
                 ):
                     say(args, translator("watch.left", command=command_of(args)))
                     return 0
