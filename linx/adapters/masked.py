@@ -5,13 +5,13 @@ sinks mask at their own entrance:
 
 - the log, after it has rendered a traceback;
 - a run's log (`detached/run_store.py`) and its live events (`Run.subscribe`);
-- a Session's queue (`system/queues.py`) and its events (`EventStream`);
+- a Session's queue (`system/queues.py`) and its events (`EventStream`, `Conversation.emit`);
 - Symphony's copies (`system/symphony_files.py`) and `.helloloop/` (`helloloop/repo_files.py`);
 - a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
 - a cluster's server and remote (`services/cluster/link.py`);
 - notices and unsent text (`wiring/core.py`);
-- all that a command prints (`cli/output.py`), and the errors that a full screen or the web page
-  shows (`ConversationView.show_error`, `tui/dashboard.py` and `web/site.py`).
+- what is printed (`cli/output.py`), drawn (`tui/rows.py`), served (`web/rendering.py`) or sent to
+  an editor (`bridges/acp.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised.

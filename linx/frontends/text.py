@@ -1,6 +1,7 @@
 """Making other people's text safe to put on a terminal."""
 
 import re
+from collections.abc import Callable
 
 # Tab and newline pass. Other controls become their Unicode pictures, or an escape where there is
 # none. So do the marks that reorder text, which could disguise a command in an approval.
@@ -10,6 +11,21 @@ _SHOWN: dict[int, str | None] = {
     **{code: f"\\x{code:02x}" for code in range(0x80, 0xA0)},
     **{code: f"\\u{code:04x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A))},
 }
+
+
+class _Masking:
+    """What replaces known secrets in all that this process prints or draws."""
+
+    mask: Callable[[str], str] = str
+
+
+def mask_with(mask: Callable[[str], str]) -> None:
+    """Have `masked` use this from now on. A command calls it once its App is open."""
+    _Masking.mask = mask
+
+
+def masked(text: str) -> str:
+    return _Masking.mask(text)
 
 
 def escape_controls(text: str) -> str:

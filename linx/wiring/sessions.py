@@ -231,6 +231,7 @@ class SessionWiring:
 
         core = self._core
         parts = ConversationParts(
+            secrets=core.secrets,
             sessions=self.sessions,
             account=core.account,
             clock=core.clock,

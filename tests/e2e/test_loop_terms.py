@@ -1,7 +1,5 @@
 """The loop keeps to what its sheet promised, for a Python caller as for the command."""
 
-import json
-
 import pytest
 
 from linx.adapters.detached.run_store import hold_workspace
@@ -17,18 +15,6 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def project(cli):
     return LoopProject(cli)
-
-
-@pytest.mark.parametrize("command", ["status", "next"])
-@pytest.mark.parametrize("flags", [(), ("--json",)])
-def test_a_key_in_the_users_own_backlog_is_not_printed(project, command, flags):
-    key = 'sk-"quoted"-0123456789'
-    write(project.repo, {".helloloop/backlog.json": json.dumps({"tasks": [task("a", title=key)]})})
-
-    done = project.cli("loop", command, "--repo", project.repo, *flags, env={"MY_API_KEY": key})
-
-    assert "[secret]" in done.stdout
-    assert "0123456789" not in done.stdout
 
 
 async def test_a_final_check_that_breaks_an_earlier_one_is_no_success(project):

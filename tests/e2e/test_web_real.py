@@ -99,7 +99,7 @@ async def test_a_sandboxed_agent_cannot_reach_the_page_even_with_its_address(
 ):
     bench, server = Bench(tmp_path, sandbox=sandbox), web()
     # Even a person's yes to the host does not open this machine's loopback.
-    bench.supervisor.allowed |= {server.url, f"{server.url}/"}
+    bench.approver.allowed |= {server.url, f"{server.url}/"}
     attempts = f"""
 import http.client, os, urllib.parse
 address, home = {server.address!r}, {str(bench.linx_home)!r}

@@ -136,15 +136,15 @@ def _differences(before: Snapshot, after: Snapshot) -> dict[str, tuple[str, str]
 
 def _write(file: Path, content: bytes) -> None:
     # Always the same name, so that the call which follows a crash clears it away.
-    draft = file.with_name(f".{file.name[:50]}.linx.tmp")
+    temp_file = file.with_name(f".{file.name[:50]}.linx.tmp")
     with writing(file):
-        draft.unlink(missing_ok=True)
+        temp_file.unlink(missing_ok=True)
         try:
-            with draft.open("xb") as opened:
+            with temp_file.open("xb") as opened:
                 opened.write(content)
             if file.exists():
-                replace_content(file, draft)
+                replace_content(file, temp_file)
             else:
-                draft.replace(file)
+                temp_file.replace(file)
         finally:
-            draft.unlink(missing_ok=True)
+            temp_file.unlink(missing_ok=True)

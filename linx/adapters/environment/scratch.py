@@ -23,11 +23,11 @@ def scratch_folder(state_dir: Path, warn: Callable[[str], None]) -> Iterator[Pat
     with contextlib.ExitStack() as stack:
         with writing(folder):
             # Locked under another name first, or another linx could take it for abandoned.
-            draft = tempfile.mkdtemp(prefix=".", dir=folder)
-            descriptor = os.open(draft, os.O_RDONLY)
+            temp_dir = tempfile.mkdtemp(prefix=".", dir=folder)
+            descriptor = os.open(temp_dir, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             lock(descriptor)
-            scratch = Path(draft).rename(folder / short_id(12))
+            scratch = Path(temp_dir).rename(folder / short_id(12))
         stack.callback(_clear, scratch, warn)
         yield scratch
 

@@ -85,7 +85,7 @@ class Index:
             yield
 
     def snapshot(self, *, rescan: bool = True) -> Snapshot:
-        """Return the folder's snapshot. Without `look`, trust the index and read no file."""
+        """Return the folder's snapshot. Without `rescan`, trust the index and read no file."""
         with self.locked():
             if self._last is None:
                 self._drop_if_damaged()

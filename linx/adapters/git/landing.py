@@ -162,29 +162,29 @@ def _replace(
             os.rmdir(folder)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Always the same name, so that the call which follows a crash clears it away.
-    draft = target.with_name(TEMP_FILE_NAME)
-    draft.unlink(missing_ok=True)
+    temp_file = target.with_name(TEMP_FILE_NAME)
+    temp_file.unlink(missing_ok=True)
     try:
         if difference.new.mode == LINK:
-            draft.symlink_to(os.fsdecode(b"".join(blocks)))
-            draft.replace(target)
+            temp_file.symlink_to(os.fsdecode(b"".join(blocks)))
+            temp_file.replace(target)
             return
         is_new = target.is_symlink() or not target.is_file()
-        with draft.open("xb") as file:
-            mode = _permissions(draft if is_new else target, difference, is_new=is_new)
-            draft.chmod(mode)
+        with temp_file.open("xb") as file:
+            mode = _permissions(temp_file if is_new else target, difference, is_new=is_new)
+            temp_file.chmod(mode)
             file.writelines(blocks)
         if is_new or not _may_set_mode(target, mode):
-            draft.replace(target)
+            temp_file.replace(target)
             return
         last = target.stat().st_mtime_ns
-        replace_content(target, draft, keep_links=keep_links)
+        replace_content(target, temp_file, keep_links=keep_links)
         if last + 10**9 > time.time_ns():
             bump_mtime(target, last)
         if stat.S_IMODE(target.stat().st_mode) != mode:
             target.chmod(mode)
     finally:
-        draft.unlink(missing_ok=True)
+        temp_file.unlink(missing_ok=True)
 
 
 def _may_set_mode(file: Path, mode: int) -> bool:

@@ -180,8 +180,10 @@ class Objects:
                     (place := theirs / folder.name).mkdir(exist_ok=True)
                     source = Path(folder, name)
                     if not (place / name).exists():
-                        draft = shutil.copy(source, place / f"tmp_obj_linx{os.urandom(4).hex()}")
-                        os.replace(draft, place / name)
+                        temp_file = shutil.copy(
+                            source, place / f"tmp_obj_linx{os.urandom(4).hex()}"
+                        )
+                        os.replace(temp_file, place / name)
                     source.unlink()
 
     @property

@@ -265,14 +265,14 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        draft = target.with_name(TEMP_FILE_NAME)
+        temp_file = target.with_name(TEMP_FILE_NAME)
         if _is_folder(source):
-            remove_folder(draft)
-            shutil.copytree(source, draft, symlinks=True)
-            draft.rename(target)
+            remove_folder(temp_file)
+            shutil.copytree(source, temp_file, symlinks=True)
+            temp_file.rename(target)
             remove_folder(source)
         else:
-            draft.unlink(missing_ok=True)
-            shutil.copy2(source, draft, follow_symlinks=False)
-            draft.rename(target)
+            temp_file.unlink(missing_ok=True)
+            shutil.copy2(source, temp_file, follow_symlinks=False)
+            temp_file.rename(target)
             source.unlink()

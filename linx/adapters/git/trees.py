@@ -95,9 +95,9 @@ class PlainFolder:
         snapshot = hashlib.sha256(text).hexdigest()
         with locked(self._listings):
             if not (self._listings / snapshot).exists():
-                draft = private_folder(self._listings) / "draft"
-                draft.write_bytes(gzip.compress(text, compresslevel=1))
-                draft.replace(self._listings / snapshot)
+                temp_file = private_folder(self._listings) / "draft"
+                temp_file.write_bytes(gzip.compress(text, compresslevel=1))
+                temp_file.replace(self._listings / snapshot)
         return snapshot
 
     def _listing(self, snapshot: Snapshot) -> dict[str, str]:

@@ -237,8 +237,9 @@ class LocalHostPlugins:
         usual = _absolute(_HOMES[host](self._env, str(self._user_home)))
         folder = _absolute(home) if home else usual
         beside = folder.parent if folder.name == ".codex" else folder
+        is_beside = folder != usual or (home and (beside / "plugins" / NAME).exists())
         plugin = Plugin(
-            root=self._user_home if folder == usual else beside,
+            root=beside if is_beside else self._user_home,
             skill=skill.replace("@COMMAND@", shlex.quote(self.command())),
             version=self._version,
             now=timestamp(self._clock.now()),

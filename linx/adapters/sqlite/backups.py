@@ -277,18 +277,18 @@ class PodBackups:
             self.sync_keys(pod, verified=True)
         number = int(earlier[0].name[:8]) + 1 if (earlier := self.snapshots()) else 1
         final = self._named(number, as_of)
-        draft = self.folder / "snapshot.draft"
-        with writing(draft):
-            draft.unlink(missing_ok=True)
+        temp_file = self.folder / "snapshot.draft"
+        with writing(temp_file):
+            temp_file.unlink(missing_ok=True)
             try:
-                draft.touch(mode=0o600)
-                with _opened(draft) as db, db:
+                temp_file.touch(mode=0o600)
+                with _opened(temp_file) as db, db:
                     db.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_TABLE}")
                     others = f"SELECT {COLUMNS} FROM records WHERE kind NOT IN {REVOCABLE_KINDS}"
                     _insert(db, pod.execute(others))
-                draft.replace(final)
+                temp_file.replace(final)
             finally:
-                draft.unlink(missing_ok=True)
+                temp_file.unlink(missing_ok=True)
             self._rotate()
 
     def redate_latest(self) -> None:

@@ -150,11 +150,11 @@ class _Restore:
                 return ["The Pod has been restored meanwhile."]
             with writing(self._restore_dir), translating_errors(self._path):
                 remove(self._restore_dir)
-                draft = private_folder(self._restore_dir) / "new.sqlite"
+                temp_file = private_folder(self._restore_dir) / "new.sqlite"
                 try:
-                    await self._fill(draft, catch_up)
+                    await self._fill(temp_file, catch_up)
                     self._set_aside()
-                    self._put_in_place(draft)
+                    self._put_in_place(temp_file)
                 finally:
                     remove(self._restore_dir)
         return self._report
@@ -191,11 +191,11 @@ class _Restore:
             except BlockingIOError:
                 raise Locked(self._path) from None
 
-    async def _fill(self, draft: Path, catch_up: ReplayJournals) -> None:
+    async def _fill(self, temp_file: Path, catch_up: ReplayJournals) -> None:
         """Write the new Pod, and report what it has and what it may lack."""
         (staging := self._restore_dir / "gathered.sqlite").touch(mode=0o600)
         gathered = sqlite3.connect(staging)
-        store = SqliteStore(draft, backed_up=False)
+        store = SqliteStore(temp_file, backed_up=False)
         store.outbox.writer = self._store.outbox.writer
         with contextlib.closing(gathered):
             gathered.executescript(
@@ -364,10 +364,10 @@ class _Restore:
                 copy.replace(target)
                 self._report.append(f"Kept {source.name}, without its keys, as {target}.")
 
-    def _put_in_place(self, draft: Path) -> None:
+    def _put_in_place(self, temp_file: Path) -> None:
         # From here on a backup has it all, so a kill between the steps below loses nothing.
         # Its date is for the restore that would follow, to say what may be missing.
-        with contextlib.closing(connect(draft)) as pod:
+        with contextlib.closing(connect(temp_file)) as pod:
             self._backups.snapshot(pod, self._whole_until)
         # The file goes before its log, since without the log it might pass for a whole one.
         for file in (
@@ -377,7 +377,7 @@ class _Restore:
             self._backups.last_attempt_file,
         ):
             file.unlink(missing_ok=True)
-        draft.replace(self._path)
+        temp_file.replace(self._path)
         self._backups.redate_latest()
 
 

@@ -195,11 +195,13 @@ class Children:
     def _locked_record(self, mark: str) -> IO[bytes]:
         # Locked under another name first, or another linx could take it for an orphan's.
         private_folder(self._folder)
-        draft = self._folder / f".{mark}"
+        temp_file = self._folder / f".{mark}"
         with writing(self._folder):
-            record = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0)
+            record = os.fdopen(
+                os.open(temp_file, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0
+            )
             lock(record.fileno())
-            draft.rename(self._folder / mark)
+            temp_file.rename(self._folder / mark)
         return record
 
 

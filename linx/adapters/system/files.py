@@ -79,22 +79,22 @@ def write_atomically(
     """
     target = Path(os.path.realpath(path))
     # The name is cut, since the target's may be as long as a name can be.
-    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+    temp_file = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
     with writing(path):
         keeps = keep_mode and target.exists()
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:
-            with open(os.open(draft, flags, 0o600 if keeps else mode), "wb") as file:
+            with open(os.open(temp_file, flags, 0o600 if keeps else mode), "wb") as file:
                 file.write(text.encode(errors="backslashreplace"))
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
             if keeps:
-                replace_content(target, draft)
+                replace_content(target, temp_file)
             else:
-                draft.replace(target)
+                temp_file.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temp_file.unlink(missing_ok=True)
 
 
 def read_bytes(path: Path, *, limit: int = TEXT_LIMIT) -> bytes:
@@ -195,49 +195,49 @@ def key_of(workspace: str | Path) -> str:
     return path_digest(os.path.realpath(workspace))[:16]
 
 
-def replace_content(target: Path, draft: Path, *, keep_links: bool = True) -> None:
-    """Give the file `target` the content of `draft`, a new file beside it, and remove the draft.
+def replace_content(target: Path, temp_file: Path, *, keep_links: bool = True) -> None:
+    """Give the file `target` the content of `temp_file`, a new file beside it, and remove that.
 
-    A rename is atomic, so that is used where the draft can be made to look like the target. A file
-    with hard links, with an owner that we may not give to the draft, or that is a mount point is
-    overwritten in place.
+    A rename is atomic, so that is used where the temp file can be made to look like the target. A
+    file with hard links, with an owner that we may not give to the temp file, or that is a mount
+    point is overwritten in place.
     """
-    is_alike = _copy_metadata(target, draft)
+    is_alike = _copy_metadata(target, temp_file)
     is_linked = keep_links and target.stat().st_nlink > 1
     if (is_linked or not is_alike) and os.access(target, os.W_OK):
-        return _overwrite(target, draft)
+        return _overwrite(target, temp_file)
     try:
-        draft.replace(target)
+        temp_file.replace(target)
     except OSError as error:
         if error.errno != errno.EBUSY:
             raise
-        _overwrite(target, draft)
+        _overwrite(target, temp_file)
     return None
 
 
-def _copy_metadata(source: Path, draft: Path) -> bool:
+def _copy_metadata(source: Path, temp_file: Path) -> bool:
     """Copy the owner, group, extended attributes (ACLs among them) and mode. True if all went."""
-    wanted, found = source.stat(), draft.stat()
+    wanted, found = source.stat(), temp_file.stat()
     try:
         if (found.st_uid, found.st_gid) != (wanted.st_uid, wanted.st_gid):
-            os.chown(draft, wanted.st_uid, wanted.st_gid)
-        _copy_attributes(source, draft)
+            os.chown(temp_file, wanted.st_uid, wanted.st_gid)
+        _copy_attributes(source, temp_file)
     except OSError:
         return False
     finally:
         # Last, since a change of owner clears the set-id bits.
-        draft.chmod(stat.S_IMODE(wanted.st_mode))
+        temp_file.chmod(stat.S_IMODE(wanted.st_mode))
     return True
 
 
 if sys.platform == "linux":
 
-    def _copy_attributes(source: Path, draft: Path) -> None:
-        wanted, found = _attributes(source), _attributes(draft)
+    def _copy_attributes(source: Path, temp_file: Path) -> None:
+        wanted, found = _attributes(source), _attributes(temp_file)
         for name in found.keys() - wanted.keys():
-            os.removexattr(draft, name)
+            os.removexattr(temp_file, name)
         for name, value in wanted.items() - found.items():
-            os.setxattr(draft, name, value)
+            os.setxattr(temp_file, name, value)
 
     def _attributes(file: Path) -> dict[str, bytes]:
         try:
@@ -249,36 +249,36 @@ if sys.platform == "linux":
 
 else:
 
-    def _copy_attributes(source: Path, draft: Path) -> None:
+    def _copy_attributes(source: Path, temp_file: Path) -> None:
         # Python has no calls for attributes on macOS. The flags are COPYFILE_ACL | COPYFILE_XATTR.
         import ctypes
 
         copyfile = getattr(ctypes.CDLL(None), "copyfile", None)
-        if copyfile and copyfile(os.fsencode(source), os.fsencode(draft), None, 1 | 4):
+        if copyfile and copyfile(os.fsencode(source), os.fsencode(temp_file), None, 1 | 4):
             raise OSError("the extended attributes were not copied")
 
 
-def _overwrite(target: Path, draft: Path) -> None:
-    """Copy the draft into the target, and put the old content back if that fails.
+def _overwrite(target: Path, temp_file: Path) -> None:
+    """Copy the temp file into the target, and put the old content back if that fails.
 
-    The draft stays until the end, so one whole version is on the disk even after a crash.
+    The temp file stays until the end, so one whole version is on the disk even after a crash.
     """
     old = target.read_bytes()
     # Never truncated first: the blocks that the file has are what a full disk lets us restore.
     descriptor = os.open(target, os.O_WRONLY)
     try:
-        _fill(descriptor, draft.read_bytes())
+        _fill(descriptor, temp_file.read_bytes())
     except OSError as error:
         try:
             _fill(descriptor, old)
         except OSError:
-            kept = draft.replace(target.with_name(f"{target.name}.{os.urandom(4).hex()}.new"))
+            kept = temp_file.replace(target.with_name(f"{target.name}.{os.urandom(4).hex()}.new"))
             cause = f"{error.strerror}. It is half written, and its new content is in {kept}"
             raise OSError(error.errno, cause) from error
         raise
     finally:
         os.close(descriptor)
-    draft.unlink()
+    temp_file.unlink()
 
 
 def _fill(descriptor: int, content: bytes) -> None:

@@ -123,7 +123,7 @@ FOR_REVIEWERS = (
     *(NoticeKind.OUTSIDE_COMMENT, NoticeKind.APPROVING_COMMENT, *UNTIL_FINAL_CHECKS),
 )
 # Harm to the user's own work, then work that is not done, then doubts about work that is.
-_GRAVEST_FIRST = (
+_BY_SEVERITY = (
     *(NoticeKind.EDITS_REMOVED, NoticeKind.BRANCH_MOVED, NoticeKind.BRANCH_CHANGED),
     *(
         AttentionKind.WORK_MISSING,
@@ -148,7 +148,7 @@ _GRAVEST_FIRST = (
     AttentionKind.MERGE_UNPROVEN,
     *(AttentionKind.TESTS_CHANGED, NoticeKind.FLAKY, AttentionKind.CHECKED, AttentionKind.REVIEWED),
 )
-_RANK: Mapping[str, int] = {kind: rank for rank, kind in enumerate(_GRAVEST_FIRST)}
+_RANK: Mapping[str, int] = {kind: rank for rank, kind in enumerate(_BY_SEVERITY)}
 
 
 @attrs.frozen(kw_only=True)

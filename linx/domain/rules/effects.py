@@ -41,7 +41,7 @@ class Effect(Enum):
 
 
 # What cannot be taken back. No grant for more than one such command is offered.
-_GRAVE = (
+_IRREVERSIBLE = (
     *(Effect.PRIVILEGE, Effect.PUBLISH, Effect.DISCARD, Effect.SYSTEM),
     *(Effect.REMOTE, Effect.KILL, Effect.CREDENTIALS, Effect.DESTROY),
 )
@@ -186,7 +186,7 @@ def rules_to_offer(acts: Acts) -> tuple[str, ...]:
         if (found := re.fullmatch(r"(\S+) \*", command))
     )
     covered = attrs.evolve(acts, parts=acts.parts + with_any_arguments)
-    return () if first_with(covered, *_GRAVE) else rules
+    return () if first_with(covered, *_IRREVERSIBLE) else rules
 
 
 def first_changing_git(acts: Acts) -> str | None:

@@ -16,6 +16,7 @@ from linx.domain import events
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk
 from linx.domain.events import EndReason, ErrorOccurred, Event, SessionNote
+from linx.domain.masking import map_strings
 from linx.domain.session import BUILT_IN
 from linx.domain.turn import IncompleteReply
 from linx.frontends.bridges import acp_shapes
@@ -49,6 +50,7 @@ class EditorSession:
     ) -> None:
         self._notify, self._request, self._shows_forms = notify, request, shows_forms
         options = attrs.evolve(options, on_approval=self._approve, on_question=self._ask)
+        self._mask = app.mask
         self.conversation = app.conversation(options)
         self._offered: list[Json] = []
         self._reason = EndReason.END_TURN
@@ -129,7 +131,9 @@ class EditorSession:
             )
 
     def _update(self, update: Json) -> None:
-        self._notify("session/update", {"sessionId": self.id, "update": update})
+        self._notify(
+            "session/update", {"sessionId": self.id, "update": map_strings(update, self._mask)}
+        )
 
     async def _approve(self, approval: Approval) -> Verdict:
         params = {"sessionId": self.id, **acp_shapes.permission_request(approval, self._folder)}

@@ -18,6 +18,7 @@ from linx.domain.errors import (
     NotSignedIn,
 )
 from linx.frontends.cli import output
+from linx.frontends.text import mask_with
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _interrupt_handlers: dict[int, list[Callable[[], bool]]] = {each: [] for each in _ENDING_SIGNALS}
@@ -76,7 +77,7 @@ async def _with_app(args: argparse.Namespace, on_open: Callable[[App], None]) ->
     app = None
     try:
         async with open_app(on_notice=output.warning) as app:
-            output.mask_with(app.mask)
+            mask_with(app.mask)
             on_open(app)
             code: int = await handler(app, args)
             return code

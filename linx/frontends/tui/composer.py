@@ -8,6 +8,7 @@ from functools import partial
 from linx.app import App
 from linx.domain.errors import LinxError
 from linx.domain.thread import Attachment
+from linx.frontends.tui import items
 from linx.frontends.tui.conversation_view import Chip, ConversationView
 from linx.frontends.tui.dialogs import Dialogs, Picker
 from linx.frontends.tui.inputs import Editor, Menu, MenuEntry
@@ -82,7 +83,7 @@ class Composer:
             try:
                 return await read()
             except LinxError as error:
-                self._view.show_error(error)
+                self._view.show(items.error(str(error)))
                 self.chips = [each for each in self.chips if each is not chip]
                 return None
 

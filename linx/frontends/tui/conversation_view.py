@@ -69,13 +69,9 @@ class ConversationView:
             try:
                 await work
             except LinxError as error:
-                self.show_error(error)
+                self.show(items.error(str(error)))
 
         self._terminal.spawn(reporting()).add_done_callback(lambda _: work.close())
-
-    def show_error(self, error: LinxError) -> None:
-        """Show an error. Unlike an event, it arrives with no secret masked."""
-        self.show(items.error(self._app.mask(str(error))))
 
     def takes_files(self, text: str) -> bool:
         """Return whether files can go with a text. Before a Session, any command might do."""

@@ -3,7 +3,7 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any
 
 import attrs
@@ -32,12 +32,7 @@ _TASK_ACTIONS = {f"{action}_task": action for action in TaskAction}
 
 
 async def run(
-    watched: Steered[object],
-    lang: Language,
-    mask: Callable[[str], str],
-    *,
-    can_leave: bool = False,
-    branch: str = "",
+    watched: Steered[object], lang: Language, *, can_leave: bool = False, branch: str = ""
 ) -> bool:
     """Show the run until it ends, and return True; or False if the person left it running.
 
@@ -45,7 +40,7 @@ async def run(
     would without a screen, or with `can_leave` only leaves.
     """
     terminal = Terminal()
-    view = Dashboard(terminal, watched, Translator(lang, branch), mask, can_leave)
+    view = Dashboard(terminal, watched, Translator(lang, branch), can_leave)
     unsubscribe = watched.subscribe(view.on_event)
     try:
         await terminal.show(view, watched.result())
@@ -58,15 +53,10 @@ class Dashboard:
     """The workers' view, the cards of open requests, and the keys that steer the run."""
 
     def __init__(
-        self,
-        terminal: Terminal,
-        watched: Steered[object],
-        translator: Translator,
-        mask: Callable[[str], str],
-        can_leave: bool,
+        self, terminal: Terminal, watched: Steered[object], translator: Translator, can_leave: bool
     ) -> None:
         self._terminal, self._watched, self._translator = terminal, watched, translator
-        self._mask, self._can_leave = mask, can_leave
+        self._can_leave = can_leave
         self._board = RunBoard(translator)
         self._workers = WorkersPanel(self._board)
         instructed = watched if isinstance(watched, SupportsInstructions) else None
@@ -77,7 +67,7 @@ class Dashboard:
             lambda request_id, content: self._send(watched.answer(request_id, content)),
             takes_reasons=instructed is not None,
         )
-        self._prompt = TaskPrompt(terminal, instructed, translator, mask)
+        self._prompt = TaskPrompt(terminal, instructed, translator)
         self._asked_to_stop = -math.inf
         self._stopping = self.left = False
         self._foot_at = 0
@@ -98,7 +88,7 @@ class Dashboard:
             try:
                 await answer
             except LinxError as error:
-                self._workers.transcript.add(items.error(self._mask(str(error))))
+                self._workers.transcript.add(items.error(str(error)))
 
         self._terminal.spawn(send())
 
@@ -170,13 +160,8 @@ class TaskPrompt:
     """Asks before it sends an Instruction, so a stray key changes nothing, and shows the reply."""
 
     def __init__(
-        self,
-        terminal: Terminal,
-        run: SupportsInstructions | None,
-        translator: Translator,
-        mask: Callable[[str], str],
+        self, terminal: Terminal, run: SupportsInstructions | None, translator: Translator
     ) -> None:
-        self._mask = mask
         self._terminal, self._run, self._translator = terminal, run, translator
         self._open: _OpenPrompt | None = None
         self._reply: Span | None = None
@@ -244,5 +229,5 @@ class TaskPrompt:
                 " ".join(describe_receipt(receipt, self._translator, self._translator.command())),
             )
         except LinxError as error:
-            self._reply = "bad", self._mask(str(error))
+            self._reply = "bad", str(error)
         self._terminal.redraw()

@@ -11,7 +11,7 @@ import attrs
 from linx.domain.events import PlanEntry
 from linx.domain.thread import Attachment, Author, Message, MessageStatus, Role
 from linx.domain.tools import ToolKind, ToolStatus, ToolUse
-from linx.frontends.text import uncoloured
+from linx.frontends.text import masked, uncoloured
 from linx.frontends.tui.blocks import Block, split
 from linx.frontends.tui.code import DiffView, highlight, read_patch
 from linx.frontends.tui.rows import (
@@ -66,7 +66,7 @@ def _wrapped(
     style: str, text: str, width: int, translator: Translator, *, by_words: bool = True
 ) -> Iterator[Row]:
     """Wrap text one line at a time, so that a folded item costs no more than what it shows."""
-    for line in text[:_MAX_TEXT].replace("\r\n", "\n").split("\n"):
+    for line in masked(text[:_MAX_TEXT]).replace("\r\n", "\n").split("\n"):
         yield from wrap([(style, line)], width, words=by_words)
     if len(text) > _MAX_TEXT:
         yield (("dim", translator("feed.archived")),)

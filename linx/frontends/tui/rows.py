@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import urwid
 
-from linx.frontends.text import escape_controls
+from linx.frontends.text import escape_controls, masked
 from linx.presentation.wording import duration
 
 Span = tuple[Hashable, str]
@@ -46,10 +46,13 @@ def hyperlink(address: str) -> Hashable:
 
 
 def lines_of(spans: Iterable[Span]) -> list[Row]:
-    """Split spans at their line ends, with controls escaped and tabs expanded."""
+    """Split spans at their line ends, with secrets masked, controls escaped and tabs expanded.
+
+    All text but the editor's own comes through here, before it is wrapped or cut.
+    """
     lines: list[list[Span]] = [[]]
     for style, text in spans:
-        first, *rest = escape_controls(text).expandtabs(4).split("\n")
+        first, *rest = escape_controls(masked(text)).expandtabs(4).split("\n")
         lines[-1].append((style, first))
         lines.extend([(style, line)] for line in rest)
     return [tuple(line) for line in lines]

@@ -20,18 +20,18 @@ TYPED_LIMIT = 20_000
 async def facts(context: PageContext) -> dict[str, Any]:
     """Return what the inbox shows: the waiting `items`, and what is out of reach."""
 
-    async def pod_is_away() -> bool:
+    async def pod_is_offline() -> bool:
         connection = context.app.account.connection()
         return connection is not None and connection.offline
 
     async def unreachable_clusters() -> list[str]:
         return context.app.web.unreachable_clusters()
 
-    await context.follow("pod", pod_is_away)
+    await context.follow("pod", pod_is_offline)
     await context.follow("clusters", unreachable_clusters)
     return {
         "items": await context.app.web.inbox.waiting(),
-        "pod_is_away": await pod_is_away(),
+        "pod_is_offline": await pod_is_offline(),
         "unreachable_clusters": await unreachable_clusters(),
     }
 

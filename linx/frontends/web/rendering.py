@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from importlib import resources
 from pathlib import PurePath
@@ -38,11 +38,15 @@ _INVISIBLE = re.compile(
 class Renderer:
     """Renders the templates. `chosen` is a language that the command line named."""
 
-    def __init__(self, chosen: Language | None, fallback: Language) -> None:
+    def __init__(
+        self, chosen: Language | None, fallback: Language, mask: Callable[[str], str]
+    ) -> None:
         self._chosen, self._fallback = chosen, fallback
         self._jinja = jinja2.Environment(
             loader=jinja2.PackageLoader("linx.frontends.web"),
             autoescape=True,
+            # Each value is masked before it is escaped, which could hide a secret.
+            finalize=lambda value: mask(value) if isinstance(value, str) else value,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -76,8 +80,12 @@ class Renderer:
     def translator(self, request: Request) -> Translator:
         """Pick the language: the device's choice, the command line's, the browser's, the locale."""
         accepted = re.findall(r"(?:^|,)\s*(\w+)", request.headers.get("accept-language", ""))
-        wishes = [request.cookies.get(LANGUAGE_COOKIE), self._chosen, *map(str.lower, accepted)]
-        known = (Language(each) for each in wishes if each and each in set(Language))
+        preferences = [
+            request.cookies.get(LANGUAGE_COOKIE),
+            self._chosen,
+            *map(str.lower, accepted),
+        ]
+        known = (Language(each) for each in preferences if each and each in set(Language))
         return PageTranslator(next(known, self._fallback))
 
     def render(self, template: str, facts: Mapping[str, Any]) -> str:

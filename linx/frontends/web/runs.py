@@ -125,12 +125,12 @@ async def show_task(context: PageContext) -> WebPage:
     if id not in tasks:
         raise NotFound(translator("runs.no_task", id=id))
     task, present = tasks[id].task, await history.present_task(run, id)
-    told: Sequence[str] = ()
-    # The steps have them only once a worker has heard them, which can take its whole turn.
+    steers: Sequence[str] = ()
+    # The steps have them only once a worker has got them, which can take its whole turn.
     if present and present.status in _GROUPS["open"]:
         steers_for = partial(history.steers_for, run, present)
-        await context.follow(("told", run.id, id), steers_for, stored=True)
-        told = await steers_for()
+        await context.follow(("steers", run.id, id), steers_for, stored=True)
+        steers = await steers_for()
     needs = [each for each in task.depends_on if each in tasks]
     needed_by = [other for other, each in tasks.items() if id in each.task.depends_on]
     facts = {
@@ -139,7 +139,7 @@ async def show_task(context: PageContext) -> WebPage:
         "anchor": anchor,
         "line": (await _task_lines(context, run, [id]))[0],
         "present": present,
-        "told": told,
+        "steers": steers,
         "since": _change_since(run, tasks[id], present, translator),
         "actions": actions_for(present) if present else (),
         "needs": await _task_lines(context, run, needs),

@@ -166,7 +166,7 @@ class Site:
             with contextlib.suppress(LinxError):
                 problem += " " + context.translator("web.details", log=self._app.log(error))
         title = context.translator(f"web.problem.{status}")
-        return WebPage("problem.html", title, {"problem": self._app.mask(problem)}, status=status)
+        return WebPage("problem.html", title, {"problem": problem}, status=status)
 
     def _html(
         self,

@@ -79,7 +79,7 @@ class _DispatchedAttempt:
     judged: bool = False
     failure: LinxError | None = None
     used: Tally = attrs.field(factory=Tally)
-    heard: tuple[str, ...] = ()
+    delivered_steers: tuple[str, ...] = ()
     open_waits: OpenWaits = attrs.field(factory=OpenWaits)
     outbox: asyncio.Queue[JobCommand] = attrs.field(factory=asyncio.Queue)
 
@@ -254,7 +254,7 @@ class Dispatcher:
         attempt.result = report.result or attempt.result
         attempt.judged = report.judged or attempt.judged
         attempt.failure = read_failure(report.failure) if report.failure else attempt.failure
-        attempt.heard = max(attempt.heard, report.heard, key=len)
+        attempt.delivered_steers = max(attempt.delivered_steers, report.heard, key=len)
         attempt.used.add(_used(report))
         for command, decision in report.decided.items():
             self._agents.decided.setdefault(command, decision)
@@ -263,7 +263,7 @@ class Dispatcher:
         self._note_requests(attempt, output)
 
     def _record_usage(self, attempt: _DispatchedAttempt) -> None:
-        """Count what an attempt that is over has used and heard."""
+        """Count what an attempt that is over has used, and the steers that it got."""
         id, run_context = attempt.order.task.id, self._run_context
         del self._attempts[id]
         if self._chain.has_lost_lead:
@@ -272,7 +272,7 @@ class Dispatcher:
             attempt.delivery_id, attempt.commit, self._closing_events(attempt)
         )
         self._agents.tally_of(id).add(attempt.used)
-        for text in attempt.heard[len(attempt.dispatch.heard) :]:
+        for text in attempt.delivered_steers[len(attempt.dispatch.heard) :]:
             if text in run_context.waiting_steers[id]:
                 run_context.waiting_steers[id].remove(text)
                 run_context.delivered_steers[id].append(text)

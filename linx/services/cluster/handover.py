@@ -487,12 +487,12 @@ class RunHandoffs:
 
 
 def _secrets_among(paths: Collection[str], to: Destination) -> tuple[str, ...]:
-    def is_let_go(path: str) -> bool:
+    def is_exempt(path: str) -> bool:
         names = (path, *map(str, PurePath(path).parents[:-1]))
         globs = (str(PurePath(glob)) for glob in to.not_secret)
         return any(fnmatchcase(name, glob) for glob in globs for name in names)
 
-    return tuple(sorted(path for path in paths if is_secrets_file(path) and not is_let_go(path)))
+    return tuple(sorted(path for path in paths if is_secrets_file(path) and not is_exempt(path)))
 
 
 def _key_found_error(paths: Collection[str]) -> BadInput:

@@ -36,6 +36,7 @@ from linx.domain.events import (
     SteerDelivered,
     TurnStarted,
 )
+from linx.domain.masking import Secrets
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import Attachment, Author
 from linx.domain.turn import IncompleteReply
@@ -86,6 +87,7 @@ class ConversationParts:
 
     sessions: Sessions
     account: Account
+    secrets: Secrets
     clock: Clock
     log: Log
     approvals: Callable[[], "Approvals"]
@@ -372,7 +374,9 @@ class Conversation:
             await before.close()
 
     def emit(self, event: Event) -> None:
-        self._events.send(event)
+        """Send an event to the subscribers. A Session has masked its own already."""
+        is_own = isinstance(event, CommandOutput | SessionNote | ErrorOccurred)
+        self._events.send(self.parts.secrets.mask_all(event) if is_own else event)
 
     def say(self, text: str) -> None:
         """Show the reply of a slash command."""

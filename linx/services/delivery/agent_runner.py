@@ -198,12 +198,12 @@ class AgentRunner:
         """Let a worker do a Task. Return its Session's id and its last message."""
         waiting = self._run_context.waiting_steers[step.task_id or ""]
         # Each attempt has a fresh worker, which needs what the earlier ones were told too.
-        passed_on = self._run_context.delivered_steers[step.task_id or ""]
+        delivered = self._run_context.delivered_steers[step.task_id or ""]
 
         def steering() -> str:
-            passed_on.extend(waiting)
+            delivered.extend(waiting)
             waiting.clear()
-            return briefs.steering(passed_on)
+            return briefs.steering(delivered)
 
         async def talk(worker: WorkerSession, opening: str) -> tuple[str, str]:
             with self._steering_mid_turn(worker.session, step.task_id or ""):
@@ -239,8 +239,8 @@ class AgentRunner:
     async def ask(self, step: StepContext, brief: str, read: Callable[[str], T]) -> T:
         """Get a structured answer. An invalid one is asked for once more, and then is NoAnswer."""
         # Or a review would take what the user asked for as work outside the Task.
-        heard = self._run_context.delivered_steers.get(step.task_id or "", ())
-        brief = briefs.joined(brief, briefs.listed("The user also told the worker", heard))
+        delivered = self._run_context.delivered_steers.get(step.task_id or "", ())
+        brief = briefs.joined(brief, briefs.listed("The user also told the worker", delivered))
 
         async def talk(worker: WorkerSession, opening: str) -> T:
             try:

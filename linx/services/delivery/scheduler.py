@@ -71,7 +71,7 @@ class Scheduler:
         A pause interrupts it just as a stop does, so it goes on just as the next run would.
         """
 
-        async def resume_and_pursue() -> Ending:
+        async def resume_and_run_goal() -> Ending:
             await self._resume_open_deliveries()
             return await goal()
 
@@ -84,7 +84,7 @@ class Scheduler:
                         # It ended just before the pause. Its ending is outdated, an error is not.
                         last.result()
                     self._interrupted = self._drained = False
-                    self._goal_task = asyncio.create_task(resume_and_pursue())
+                    self._goal_task = asyncio.create_task(resume_and_run_goal())
                 await asyncio.wait([self._goal_task])
         finally:
             self._over = True

@@ -185,7 +185,7 @@ class RunSteering:
             if id not in tasks or not notes.matches_task(tasks[id], self._spec.issue_id):
                 continue
             self._run_context.delivered_steers[id] += notes.heard
-            # A run that was killed had no chance to record what its accepted Task heard.
+            # A run that was killed had no chance to record the steers of its accepted Task.
             into = (
                 self._run_context.delivered_steers
                 if self._is_accepted(id)
@@ -194,15 +194,17 @@ class RunSteering:
             into[id] += notes.waiting
 
     async def _save_notes(self, task: Task, *, ended: bool = False) -> None:
-        heard, waiting = (
+        delivered, waiting = (
             self._run_context.delivered_steers[task.id],
             self._run_context.waiting_steers[task.id],
         )
         if ended and self._is_accepted(task.id):
-            heard, waiting = [], []
+            delivered, waiting = [], []
         store, now = self._task_store, self._clock.now()
         notes = await store.notes(task, self._spec.issue_id, now)
-        await store.put_notes(attrs.evolve(notes, heard=tuple(heard), waiting=tuple(waiting)), now)
+        await store.put_notes(
+            attrs.evolve(notes, heard=tuple(delivered), waiting=tuple(waiting)), now
+        )
 
     def _is_accepted(self, task_id: str) -> bool:
         delivery = self._backlog.deliveries.get(task_id)

@@ -56,6 +56,8 @@ class LoopRepos:
     async def locate(self, repo: Folder) -> str:
         """Return a repo's resolved path, once it has its records and nothing is left half done."""
         root = self.resolve(repo)
+        # Whatever follows may show the repo's files, and a key that is stored here may be in them.
+        await self._services.sessions.learn_keys()
         if not self._services.trees.is_branch_folder(root):
             await follow_move(root, self._folders, self._services.store, self._services.trees)
         await self._recover_interrupted(root)

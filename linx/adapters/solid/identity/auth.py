@@ -33,7 +33,7 @@ class LoginAuth(httpx.Auth):
                 f"{request.url.host} is not this login's issuer, Pod or runtime, so it was sent "
                 "nothing. If the Pod has moved, run `linx login` again."
             )
-        response = yield await self._proved(request, None)
+        response = yield await self._with_dpop_proof(request, None)
         # A server can object in turn to the token, the proof's nonce and the proof's time.
         token_renewed = False
         for _ in range(3):
@@ -44,9 +44,11 @@ class LoginAuth(httpx.Auth):
                 if token_renewed:
                     return
                 token_renewed = True
-            response = yield await self._proved(request, response)
+            response = yield await self._with_dpop_proof(request, response)
 
-    async def _proved(self, request: httpx.Request, answer: httpx.Response | None) -> httpx.Request:
+    async def _with_dpop_proof(
+        self, request: httpx.Request, answer: httpx.Response | None
+    ) -> httpx.Request:
         refused = Refused(sent=request.headers, answer=answer.headers) if answer else None
         try:
             proof = await self._prove(self._login, request.method, str(request.url), refused)

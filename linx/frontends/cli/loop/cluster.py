@@ -57,7 +57,6 @@ async def run_on_cluster(app: "App", args: Namespace, plan: Plan) -> int:
                 if not await dashboard.run(
                     run,
                     translator.language,
-                    output.masked,
                     can_leave=True,
                     branch=translator.branch,
                 ):

@@ -136,7 +136,7 @@ async def follow(run: Steered[T], args: Namespace) -> T:
         return await follow_as_lines(run, args)
     from linx.frontends.tui import dashboard
 
-    await dashboard.run(run, translator_for(args).language, output.masked, branch=args.branch or "")
+    await dashboard.run(run, translator_for(args).language, branch=args.branch or "")
     return await run.result()
 
 

@@ -146,7 +146,6 @@ async def watch(app: "App", args: Namespace) -> int:
                 if not await dashboard.run(
                     run,
                     translator.language,
-                    output.masked,
                     can_leave=True,
                     branch=translator.branch,
                 ):

@@ -1,0 +1,86 @@
+"""A key that linx knows is masked in each front-end, also if it comes from a repo's own files."""
+
+import contextlib
+import json
+import re
+
+import pytest
+
+from tests.support.loop import LoopProject, task
+from tests.support.repos import write
+from tests.support.rpc_client import RpcClient
+from tests.support.screens import agent, chat, windows
+
+__all__ = ["agent", "chat", "windows"]
+
+pytestmark = pytest.mark.slow
+
+# JSON and HTML each escape a part of it, and the tail shows a leak in any form.
+TAIL = "0123456789abcdef"
+KEY = f'sk-"a&b"-{TAIL}'
+
+
+@pytest.fixture(autouse=True)
+def _known_key(cli):
+    cli.env["MY_API_KEY"] = KEY
+    write(cli.cwd, {".claude/commands/deploy.md": f"Deploy with {KEY}\n"})
+
+
+@pytest.mark.parametrize("command", ["status", "next"])
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_a_command_prints_no_key_of_the_environment_or_of_the_pod(cli, command, flags):
+    project, stored = LoopProject(cli), f"stored-{TAIL[::-1]}"
+    cli(
+        "ai", "connect", "gw", "--base-url", "http://127.0.0.1:9/v1", "--api-key", stored, "-m", "m"
+    )
+    backlog = {"tasks": [task("a", title=f"{KEY} {stored}")]}
+    write(project.repo, {".helloloop/backlog.json": json.dumps(backlog)})
+
+    done = cli("loop", command, "--repo", project.repo, *flags)
+
+    assert "[secret] [secret]" in done.stdout
+    assert TAIL not in done.stdout
+    assert stored not in done.stdout
+
+
+def test_json_keeps_a_path_that_a_password_is_part_of(cli):
+    project = LoopProject(cli)
+
+    done = cli("loop", "status", "--json", env={"DB_PASSWORD": str(project.repo)[-12:]})
+
+    assert json.loads(done.stdout)["repo"] == str(project.repo)
+
+
+def test_the_full_screen_draws_no_key(chat):
+    window = chat()
+
+    window.send("/depl")
+    window.see("Deploy with [secret]", without=[TAIL])
+
+
+def test_an_editor_is_sent_no_key(cli, agent):
+    with RpcClient(cli.start("acp", "--backend", "fake")) as editor:
+        editor.call("initialize", protocolVersion=1, clientCapabilities={})
+        session = editor.call("session/new", cwd=str(cli.cwd), mcpServers=[])["sessionId"]
+        editor.call("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "/help"}])
+
+    assert "Deploy with [secret]" in json.dumps(editor.received)
+    assert TAIL not in json.dumps(editor.received)
+
+
+def test_the_web_page_serves_no_key(cli, web):
+    project = LoopProject(cli)
+    project.script(task("a"), task("b", verify=["false"]))
+    project.policy(maxTaskAttempts=1, maxTaskStrategies=1)
+    cli("loop", *project.arguments, "-y", code=4)
+    backlog = json.loads((file := project.repo / ".helloloop/backlog.json").read_text())
+    backlog["tasks"][1]["title"] = f"Use {KEY}"
+    file.write_text(json.dumps(backlog))
+
+    with contextlib.closing(web().client()) as client:
+        run = re.search(r'href="(/runs/[^"]+)"', client.get("/").text)[1]
+        form = {"action": "skip", "task": "b"}
+        page = client.post(f"{run}/instruct", data=form, follow_redirects=True).text
+
+    assert "Skipped [b] Use [secret]" in page
+    assert TAIL not in page
