@@ -21,6 +21,7 @@ from linx.wiring.sessions import SessionWiring
 if TYPE_CHECKING:
     from linx.domain.diagnosis import Diagnosis
     from linx.domain.events import SessionEvent
+    from linx.domain.masking import Secrets
     from linx.domain.thread import Attachment
     from linx.ports.acp import Transport
     from linx.ports.editor import EditorServices
@@ -293,6 +294,10 @@ class App:
     def stop_waiting(self) -> None:
         """Give up soon on a store that another program has locked, as the user has interrupted."""
         self._core.interrupts.send(None)
+
+    @property
+    def secrets(self) -> "Secrets":
+        return self._core.secrets
 
     def mask(self, text: str) -> str:
         """Return the text without any secret that linx has seen."""

@@ -14,7 +14,8 @@ sinks mask at their own entrance:
   an editor (`bridges/acp.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
-longer recognised.
+longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
+or read, for all the places that they go to.
 """
 
 from collections.abc import Collection, Sequence

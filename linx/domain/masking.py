@@ -99,6 +99,12 @@ class Secrets:
             text = text.replace(secret, MASK)
         return text
 
+    def mask_escaped(self, text: str, escape: Callable[[str], str]) -> str:
+        """Mask a text whose parts have been through `escape`, such as a page of HTML."""
+        for secret in self._known:
+            text = text.replace(escape(secret), MASK)
+        return text
+
     def mask_all(self, value: T, *, except_fields: Collection[str] = ()) -> T:
         """Mask every string inside a value, however deep, but for attrs fields of these names."""
         return cast(T, map_strings(value, self.mask, except_fields)) if self._known else value

@@ -89,14 +89,14 @@ class Forges:
             except (ForgeError, NotSignedIn) as error:
                 errors.append(error)
         # The kind that is not there says only that it has no such page.
-        telling = [
+        auth_errors = [
             error
             for error in errors
             if isinstance(error, NotSignedIn)
             or (isinstance(error, RequestRefused) and error.status == 403)
         ]
-        if telling or len(errors) == 1:
-            raise (telling or errors)[0]
+        if auth_errors or len(errors) == 1:
+            raise (auth_errors or errors)[0]
         raise BadInput(
             f"No GitHub, Gitea or Forgejo answers at {candidates[0].url}. "
             "Give the address of the forge's front page, and not of a repo."

@@ -48,6 +48,17 @@ def test_the_plugin_goes_where_a_variable_has_moved_a_hosts_settings(home):
     assert not (home / "plugins/helloloop").exists()
 
 
+def test_a_named_home_loses_its_own_plugin_and_not_that_of_the_usual_one(home, plugins):
+    other = {"codex": str(home / "x/.codex")}
+    plugins.install({"codex": None})
+    plugins.install(other)
+
+    LocalHostPlugins(home, {"CODEX_HOME": other["codex"]}, "1", SystemClock()).uninstall(other)
+
+    assert (home / "plugins/helloloop").exists()
+    assert not (home / "x/plugins/helloloop").exists()
+
+
 def test_the_command_line_offers_the_hosts_that_have_a_layout():
     assert grammar._HOSTS == HOSTS == tuple(LAYOUTS)
 

@@ -10,6 +10,7 @@ from tests.support.loop import LoopProject, task
 from tests.support.repos import write
 from tests.support.rpc_client import RpcClient
 from tests.support.screens import agent, chat, windows
+from tests.support.terminal import Window
 
 __all__ = ["agent", "chat", "windows"]
 
@@ -17,12 +18,12 @@ pytestmark = pytest.mark.slow
 
 # JSON and HTML each escape a part of it, and the tail shows a leak in any form.
 TAIL = "0123456789abcdef"
-KEY = f'sk-"a&b"-{TAIL}'
+KEY, PASSWORD = f'sk-"a&b"-{TAIL}', f"p&{TAIL}"
 
 
 @pytest.fixture(autouse=True)
 def _known_key(cli):
-    cli.env["MY_API_KEY"] = KEY
+    cli.env |= {"MY_API_KEY": KEY, "DB_PASSWORD": PASSWORD}
     write(cli.cwd, {".claude/commands/deploy.md": f"Deploy with {KEY}\n"})
 
 
@@ -81,6 +82,35 @@ def test_the_web_page_serves_no_key(cli, web):
         run = re.search(r'href="(/runs/[^"]+)"', client.get("/").text)[1]
         form = {"action": "skip", "task": "b"}
         page = client.post(f"{run}/instruct", data=form, follow_redirects=True).text
+        backlog["tasks"][1]["priority"] = PASSWORD
+        file.write_text(json.dumps(backlog))
+        problem = client.post(f"{run}/instruct", data=form, follow_redirects=True)
 
     assert "Skipped [b] Use [secret]" in page
     assert TAIL not in page
+    assert problem.status_code == 400
+    assert "[secret]" in problem.text
+    assert TAIL not in problem.text
+
+
+@pytest.fixture
+def thread_with_a_later_key(cli, agent):
+    """A Thread whose prompt and reply hold a key that was stored only afterwards."""
+    key = f"sk-live-{TAIL}"
+    agent.script({"match": "go", "steps": [{"text": f"Use *{key}*:\n```python\nk = {key}\n```"}]})
+    cli("--backend", "fake", "--print", f"go {key}")
+    cli("ai", "connect", "gw", "--base-url", "http://127.0.0.1:9/v1", "--api-key", key, "-m", "m")
+
+
+def test_a_key_that_was_stored_later_is_not_drawn_in_code(thread_with_a_later_key, cli, windows):
+    window = windows(Window.of(cli, "--backend", "fake", "--continue"))
+
+    window.see("k = [secret]", without=[TAIL])
+
+
+def test_a_key_that_was_stored_later_is_not_in_an_editors_list(thread_with_a_later_key, cli):
+    with RpcClient(cli.start("acp", "--backend", "fake")) as editor:
+        editor.call("initialize", protocolVersion=1, clientCapabilities={})
+        (session,) = editor.call("session/list")["sessions"]
+
+    assert session["title"] == "go [secret]"

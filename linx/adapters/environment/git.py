@@ -44,22 +44,22 @@ def mounts_for_copy(root: str, copy: str, scratch: Path) -> list[Mount]:
     machine never reads it.
     """
     own = git_dir(copy)
-    thrown = shutil.copytree(own, scratch / "git", ignore_dangling_symlinks=True)
+    temp_git_dir = shutil.copytree(own, scratch / "git", ignore_dangling_symlinks=True)
     stores = _alternates(own / "objects")
-    mounts = [Mount(f"{_COPY}/dir", str(thrown), writable=True)]
+    mounts = [Mount(f"{_COPY}/dir", str(temp_git_dir), writable=True)]
     (scratch / "empty").touch()
     for number, store in enumerate(stores):
         mounts.append(Mount(f"{_COPY}/{number}", str(store)))
         if (store / "info/alternates").exists():
             mounts.append(Mount(f"{_COPY}/{number}/info/alternates", str(scratch / "empty")))
     borrowed = "".join(f"{_COPY}/{number}\n" for number in range(len(stores)))
-    (thrown / "objects/info/alternates").write_text(borrowed)
+    (temp_git_dir / "objects/info/alternates").write_text(borrowed)
 
     config = common_dir(root) / "config"
-    (thrown / "user-config").write_bytes(_without_tokens(config.read_bytes()))
+    (temp_git_dir / "user-config").write_bytes(_without_tokens(config.read_bytes()))
     settings = re.sub(rb"(?m)^path = .*$", b"path = user-config", (own / "config").read_bytes())
     # The files' owner may differ inside, and git would then read each of them again.
-    (thrown / "config").write_bytes(settings + b"[core]\ncheckStat = minimal\n")
+    (temp_git_dir / "config").write_bytes(settings + b"[core]\ncheckStat = minimal\n")
     (scratch / "dot-git").write_text(f"gitdir: {_COPY}/dir\n")
     return [*mounts, Mount(f"{root}/.git", str(scratch / "dot-git"))]
 

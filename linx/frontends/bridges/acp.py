@@ -16,13 +16,13 @@ from linx.domain import events
 from linx.domain.approval import Approval, Question, Verdict
 from linx.domain.errors import BadInput, LinxError, NobodyToAsk
 from linx.domain.events import EndReason, ErrorOccurred, Event, SessionNote
-from linx.domain.masking import map_strings
 from linx.domain.session import BUILT_IN
 from linx.domain.turn import IncompleteReply
 from linx.frontends.bridges import acp_shapes
 from linx.frontends.bridges.stdio import StdioTransport
 from linx.frontends.cli import output
 from linx.frontends.cli.running import exit_code
+from linx.frontends.text import masked_json
 from linx.ports.acp import Transport
 from linx.ports.agent import AgentOptions
 from linx.ports.peer import Peer, RpcError
@@ -50,7 +50,6 @@ class EditorSession:
     ) -> None:
         self._notify, self._request, self._shows_forms = notify, request, shows_forms
         options = attrs.evolve(options, on_approval=self._approve, on_question=self._ask)
-        self._mask = app.mask
         self.conversation = app.conversation(options)
         self._offered: list[Json] = []
         self._reason = EndReason.END_TURN
@@ -131,9 +130,7 @@ class EditorSession:
             )
 
     def _update(self, update: Json) -> None:
-        self._notify(
-            "session/update", {"sessionId": self.id, "update": map_strings(update, self._mask)}
-        )
+        self._notify("session/update", {"sessionId": self.id, "update": update})
 
     async def _approve(self, approval: Approval) -> Verdict:
         params = {"sessionId": self.id, **acp_shapes.permission_request(approval, self._folder)}
@@ -272,7 +269,7 @@ class AcpServer:
         editor = EditorSession(
             self._app,
             attrs.evolve(self._options, cwd=cwd, resume=resume, agent=agent),
-            notify=self._peer.notify,
+            notify=lambda method, params: self._peer.notify(method, masked_json(params)),
             request=self._request,
             shows_forms=self._shows_forms,
         )
@@ -299,7 +296,7 @@ class AcpServer:
 
         When the Pod or the Secretary decides first, the editor is told to close its dialog.
         """
-        reply = self._peer.request(method, params)
+        reply = self._peer.request(method, masked_json(params))
         number = self._last_asked
         try:
             return await reply
@@ -312,11 +309,12 @@ class AcpServer:
             self._last_asked = message["id"]
 
     def _with_rpc_errors(self, handler: Handler) -> Handler:
-        """Wrap a handler so that its failures become masked JSON-RPC errors."""
+        """Wrap a handler so that its result is masked, and its failure a masked JSON-RPC error."""
 
         async def answer(params: Json) -> Json:
             try:
-                return await handler(params)
+                result: Json = masked_json(await handler(params))
+                return result
             except LinxError as error:
                 code = _CODE_OF_EXIT.get(exit_code(error), wire.INTERNAL_ERROR)
                 message = self._app.mask(str(error))

@@ -7,7 +7,7 @@ import time
 from typing import TextIO
 
 from linx.domain.errors import StorageError
-from linx.frontends.text import escape_controls, masked
+from linx.frontends.text import escape_controls, masked, masked_json
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _ERASE_LINE = "\r\x1b[K"
@@ -121,24 +121,9 @@ def _clear_progress() -> None:
 _ESCAPED = {code: f"\\u{code:04x}" for code in (0x2028, 0x2029, *range(0x7F, 0xA0))}
 
 
-# A script acts on these, and the store keeps them whole too.
-_UNMASKED_KEYS = frozenset({"id", "repo", "project", "workspace", "folder", "cwd"})
-
-
-def _masked_json(data: object) -> object:
-    if isinstance(data, dict):
-        return {
-            key: value if key in _UNMASKED_KEYS and isinstance(value, str) else _masked_json(value)
-            for key, value in data.items()
-        }
-    if isinstance(data, list | tuple):
-        return list(map(_masked_json, data))
-    return masked(data) if isinstance(data, str) else data
-
-
 def _json(data: object, indent: int | None) -> None:
     # Masked first: an escape could hide a secret, and a number must stay one.
-    text = json.dumps(_masked_json(data), indent=indent, ensure_ascii=False)
+    text = json.dumps(masked_json(data), indent=indent, ensure_ascii=False)
     _write((text if text.isascii() else text.translate(_ESCAPED)) + "\n")
 
 

@@ -46,7 +46,7 @@ async def _serve(app: "App", args: Namespace, translator: Translator) -> None:
         insecure=args.insecure_http,
     )
     named = args.lang or os.environ.get("LINX_LANG") or args.program == "helloloop"
-    renderer = Renderer(translator.language if named else None, translator.language, app.mask)
+    renderer = Renderer(translator.language if named else None, translator.language, app.secrets)
     async with serve(app, where, renderer, output.warning) as origin:
         token = app.web.access.new_address()
         output.line(sign_in_address(origin, token))

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from linx.domain.tools import Diff
+from linx.frontends.text import masked
 from linx.frontends.tui.rows import Row, Span, fill_background, hanging_indent, wrap
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ _TOKEN_STYLES = {
 
 def highlight(code: str, language: str) -> list[Span]:
     """Return the code as styled spans, or plain if it is long or its language is unknown."""
-    lexer = _lexer(language.lower())
+    # Masked first, as a secret may fall into several spans.
+    code, lexer = masked(code), _lexer(language.lower())
     if lexer is None or len(code) > _MAX_HIGHLIGHT_LENGTH:
         return [("plain", code)]
     # The unprocessed tokens are exactly the text. `get_tokens` would change its line ends.

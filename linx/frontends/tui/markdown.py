@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from linx.frontends.text import masked
 from linx.frontends.tui.code import highlight
 from linx.frontends.tui.rows import (
     BLANK,
@@ -27,7 +28,7 @@ _NARROWEST_COLUMN = 6
 
 
 def render(source: str, width: int) -> list[Row]:
-    return _stacked(Node(_PARSER.parse(source)).children, width)
+    return _stacked(Node(_PARSER.parse(masked(source))).children, width)
 
 
 def _stacked(nodes: Sequence[Node], width: int, *, tight: bool = False) -> list[Row]:

@@ -48,7 +48,7 @@ def hyperlink(address: str) -> Hashable:
 def lines_of(spans: Iterable[Span]) -> list[Row]:
     """Split spans at their line ends, with secrets masked, controls escaped and tabs expanded.
 
-    All text but the editor's own comes through here, before it is wrapped or cut.
+    All text but the editor's own comes through here. What splits a text first masks it first.
     """
     lines: list[list[Span]] = [[]]
     for style, text in spans:
@@ -99,7 +99,7 @@ def cut(row: Row, ranges: Iterable[tuple[int, int]]) -> Iterator[Row]:
 
 def clip(spans: Iterable[Span], width: int) -> Row:
     """Fit spans into one row, which ends in an ellipsis if something is left out."""
-    row, *more = lines_of((style, text[: width * 8 + 8]) for style, text in spans)
+    row, *more = lines_of((style, masked(text)[: width * 8 + 8]) for style, text in spans)
     text = text_of(row)
     if cells(text) <= width and not more:
         return row

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from importlib import resources
 from pathlib import PurePath
@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from linx.domain.approval import Question
+from linx.domain.masking import Secrets
 from linx.frontends.text import uncoloured
 from linx.presentation.report.page import style_sheet, tone, with_code
 from linx.presentation.wording import Language, Translator, duration
@@ -38,15 +39,11 @@ _INVISIBLE = re.compile(
 class Renderer:
     """Renders the templates. `chosen` is a language that the command line named."""
 
-    def __init__(
-        self, chosen: Language | None, fallback: Language, mask: Callable[[str], str]
-    ) -> None:
-        self._chosen, self._fallback = chosen, fallback
+    def __init__(self, chosen: Language | None, fallback: Language, secrets: Secrets) -> None:
+        self._chosen, self._fallback, self._secrets = chosen, fallback, secrets
         self._jinja = jinja2.Environment(
             loader=jinja2.PackageLoader("linx.frontends.web"),
             autoescape=True,
-            # Each value is masked before it is escaped, which could hide a secret.
-            finalize=lambda value: mask(value) if isinstance(value, str) else value,
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -56,11 +53,12 @@ class Renderer:
             answers=_answers,
             duration=duration,
             folder_name=lambda path: PurePath(path).name or path,
-            markdown=_markdown,
+            # This and `shown` escape in their own ways, after which `render` would miss a secret.
+            markdown=lambda text: _markdown(secrets.mask(text)),
             moment=_moment,
             path_in=path_in,
             segment=lambda text: quote(text, safe="", errors="replace"),
-            shown=_shown,
+            shown=lambda value: _shown(secrets.mask_all(value)),
             tone=tone,
             uncoloured=uncoloured,
             with_code=with_code,
@@ -89,8 +87,9 @@ class Renderer:
         return PageTranslator(next(known, self._fallback))
 
     def render(self, template: str, facts: Mapping[str, Any]) -> str:
-        """Return a page. All of it goes through `visible`, so that no template can forget."""
-        return visible(self._jinja.get_template(template).render(facts))
+        """Return a page. All of it is masked and made `visible`, so that no template can forget."""
+        html = self._jinja.get_template(template).render(facts)
+        return visible(self._secrets.mask_escaped(html, escape))
 
     def signed_out(self, request: Request, reason: str, status: int) -> Response:
         """Return the page for anyone without the cookie. It tells nothing of this machine."""

@@ -48,6 +48,6 @@ async def serve_web(
     where = ListenOptions(
         host=host, port=port, tls_cert=tls_cert, tls_key=tls_key, insecure=insecure_http
     )
-    renderer = Renderer(translator.language if lang else None, translator.language, app.mask)
+    renderer = Renderer(translator.language if lang else None, translator.language, app.secrets)
     async with serve(app, where, renderer, app.web.notice) as origin:
         yield sign_in_address(origin, app.web.access.new_address())

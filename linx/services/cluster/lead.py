@@ -170,7 +170,7 @@ class RunLead:
 
     async def _drive(self, run: Run[RunResult]) -> None:
         run.subscribe(self._on_event)
-        working, obeying = (
+        working, command_task = (
             asyncio.ensure_future(run.result()),
             asyncio.create_task(self._handle_commands(run)),
         )
@@ -187,7 +187,7 @@ class RunLead:
             # First, as the way in which this process winds down is no part of the run.
             self.has_lost_lead = True
             await cancel_and_wait([self._chain.task])
-            await cancel_and_wait([obeying, working])
+            await cancel_and_wait([command_task, working])
 
     def _note_end(self, working: asyncio.Future[RunResult]) -> None:
         if error := working.exception():

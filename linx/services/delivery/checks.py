@@ -48,7 +48,7 @@ class _CheckSlots:
     def __init__(self) -> None:
         # Set once two checks have got in each other's way, as over a fixed port.
         self.always_alone = False
-        self._entrance = asyncio.Lock()
+        self._admission_lock = asyncio.Lock()
         self._running: list[asyncio.Event] = []
         self._starts = 0
 
@@ -59,17 +59,17 @@ class _CheckSlots:
         The function that this yields says whether another check overlapped.
         """
         async with contextlib.AsyncExitStack() as entrance:
-            await entrance.enter_async_context(self._entrance)
+            await entrance.enter_async_context(self._admission_lock)
             if alone or self.always_alone:
                 for other in list(self._running):
                     await other.wait()
             else:
                 await entrance.aclose()
             self._starts += 1
-            crowded, start, ended = bool(self._running), self._starts, asyncio.Event()
+            overlapped, start, ended = bool(self._running), self._starts, asyncio.Event()
             self._running.append(ended)
             try:
-                yield lambda: crowded or self._starts != start
+                yield lambda: overlapped or self._starts != start
             finally:
                 self._running.remove(ended)
                 ended.set()

@@ -127,9 +127,9 @@ class Executor:
                 if fault := _fault_of(review):
                     attempt = attempt.with_fault(fault, shortfall(review))
                 self._volatile.note_work(proof.changes)
-                files = await self._folder.after_review(files, void=False)
+                files = await self._folder.after_review(files, files_changed=False)
                 return attrs.evolve(_result(files, attempt), ignored=proof.ignored)
-            files = await self._folder.after_review(files, void=True)
+            files = await self._folder.after_review(files, files_changed=True)
             order = attrs.evolve(order, base=files.base, files=files.now)
         detail = f"Files changed during the review: {changed}."
         return _result(files, attempt.with_fault(Fault.NO_REVIEW, detail))

@@ -52,8 +52,8 @@ class TaskFolder(Protocol):
     async def after_checks(self, before: TaskFiles, *, ran: bool = True) -> TaskFiles:
         """Return the Task's work once checks `ran`, less what they or other programs left."""
 
-    async def after_review(self, reviewed: TaskFiles, *, void: bool) -> TaskFiles:
-        """Return the Task's work after a review. It is `void` if files changed meanwhile."""
+    async def after_review(self, reviewed: TaskFiles, *, files_changed: bool) -> TaskFiles:
+        """Return the Task's work after a review. `files_changed` says that some did meanwhile."""
 
     async def interrupted(self, delivery: Delivery) -> Delivery:
         """Return a Delivery that is cut off, with its work checkpointed and as its `result`."""
@@ -124,8 +124,8 @@ class InPlaceFolder:
         others = await self._workspace.volatile.note_checks(self.tree, seen, files.now, work)
         return await self._leaving_out(others, files.base, files.now)
 
-    async def after_review(self, reviewed: TaskFiles, *, void: bool) -> TaskFiles:
-        if void:
+    async def after_review(self, reviewed: TaskFiles, *, files_changed: bool) -> TaskFiles:
+        if files_changed:
             return await self.after_work(reviewed)
         return await self._leaving_out(self._workspace.volatile.paths, reviewed.base, reviewed.now)
 

@@ -85,8 +85,8 @@ class WorktreeFolder:
         await self.tree.reset(files, untouched=True)
         return TaskFiles(before.base, files)
 
-    async def after_review(self, reviewed: TaskFiles, *, void: bool) -> TaskFiles:
-        if void or self._workspace.volatile.any_seen:
+    async def after_review(self, reviewed: TaskFiles, *, files_changed: bool) -> TaskFiles:
+        if files_changed or self._workspace.volatile.any_seen:
             await self.tree.reset(reviewed.now)
         return reviewed
 

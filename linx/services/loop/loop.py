@@ -143,7 +143,6 @@ class Loop:
             await self.repos.require_not_on_cluster(root)
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
-            await self.services.sessions.learn_keys()
             usable = await self._options_for_engine(engine, folder, place.options)
             spec = run_spec(
                 root,

@@ -71,7 +71,7 @@ class BacklogFileView:
     ) -> None:
         self.held: tuple[HeldEdit, ...] = ()
         self._files, self._run_context, self._records = files, run_context, records
-        self._complaint = ""
+        self._last_error = ""
 
     def edited(self, known: Backlog, deliveries: Mapping[str, Delivery]) -> Backlog | None:
         with self._unless_damaged():
@@ -134,9 +134,9 @@ class BacklogFileView:
         try:
             yield
         except BadInput as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 self._run_context.notice(NoticeKind.BACKLOG_UNREADABLE, str(error))
-            self._complaint = str(error)
+            self._last_error = str(error)
 
 
 def with_statuses(written: Backlog, known: Backlog) -> Backlog:
@@ -326,8 +326,8 @@ async def with_attention(
 def _state_without_a_run(last: RunState, backlog: Backlog, records: ConfirmedBacklog) -> RunState:
     """Return the state of a loop with no run. `finished` takes proof, not only the files' word."""
     if backlog.finished:
-        borne_out = not any(task.claimed for task in backlog) and not records.issue
-        if borne_out and (backlog or last is RunState.FINISHED):
+        is_proven = not any(task.claimed for task in backlog) and not records.issue
+        if is_proven and (backlog or last is RunState.FINISHED):
             return RunState.FINISHED
     elif not backlog.ready():
         return RunState.BLOCKED

@@ -216,9 +216,9 @@ class SessionHost:
         else:
             self._events.emit(event)
         if self._options.sandbox and isinstance(event, ToolUse) and event.finished:
-            self._tell_what_was_blocked(event)
+            self._warn_of_denials(event)
 
-    def _tell_what_was_blocked(self, use: ToolUse) -> None:
+    def _warn_of_denials(self, use: ToolUse) -> None:
         # A file that was read may only quote such an error.
         if use.kind is ToolKind.COMMAND or use.status is ToolStatus.FAILED:
             for sentence in self.environment.explain(use.output):
