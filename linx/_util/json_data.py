@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from linx._util.text import shortened
+
 
 def from_json_text(text: str | bytes) -> Any:
     """Parse JSON, or return None for text that is cut short or is not JSON."""
@@ -338,7 +340,7 @@ def _dotted(place: Place) -> str:
 
 def _shown(value: object) -> str:
     names = {list: "a list", dict: "an object", type(None): "null"}
-    return names.get(type(value)) or repr(value)[:60]
+    return names.get(type(value)) or shortened(repr(value), 60)
 
 
 # Parsed, an empty object takes twenty times its size on disk.

@@ -15,7 +15,7 @@ sinks mask at their own entrance:
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
-or read, for all the places that they go to.
+or read, for all the places that they go to. An export and a backup are exact copies of the store.
 """
 
 from collections.abc import Collection, Sequence

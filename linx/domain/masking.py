@@ -3,6 +3,7 @@
 `adapters/masked.py` applies the masking to what is stored.
 """
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum
@@ -18,6 +19,8 @@ MASK = "[secret]"
 SHORTEST_SECRET = 8
 # So is a word such as `postgres`. Only letters, but this many, are a passphrase.
 _SHORTEST_PASSPHRASE = 16
+# A secret that was cut is masked from this length on. A shorter start may be a vendor's prefix.
+_SHORTEST_START = 16
 # These patterns are for variables' names, in upper case. `re` compiles each at its first use.
 _WITHHELD_NAME = r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)(_?\d+)?$"
 _SURE_NAME = r"(API_?KEY|TOKEN|SECRET|SECRET_(ACCESS_)?KEY|PASS(WORD|WD|PHRASE))[_\d]*$"
@@ -57,7 +60,7 @@ class Secrets:
             self._withheld = self._withheld | {secret}
         if secret not in self._known:
             # Longest first, so that a secret that contains another is masked whole.
-            self._known = sorted([*self._known, secret], key=len, reverse=True)
+            self._known = sorted({*self._known, *_spellings(secret)}, key=len, reverse=True)
 
     def keep_from_agents(self, secret: str) -> None:
         """Add a secret that an agent does not get even without the sandbox: a forge's, say."""
@@ -95,9 +98,19 @@ class Secrets:
                 self.add(value.rpartition(" ")[2])
 
     def mask(self, text: str) -> str:
+        """Mask each secret, and the start of one that an ellipsis cuts off."""
         for secret in self._known:
             text = text.replace(secret, MASK)
-        return text
+        if "…" not in text:
+            return text
+        *cut, rest = text.split("…")
+        return "…".join([*map(self._mask_end, cut), rest])
+
+    def _mask_end(self, text: str) -> str:
+        length = self.partial_secret_length(text)
+        # Docs write `https://host/path/…` too, and a secret address starts as all others do.
+        is_secret = length >= _SHORTEST_START and "://" not in text[-length:]
+        return text[:-length] + MASK if is_secret else text
 
     def mask_escaped(self, text: str, escape: Callable[[str], str]) -> str:
         """Mask a text whose parts have been through `escape`, such as a page of HTML."""
@@ -181,6 +194,14 @@ def withheld_note(withheld: Iterable[str], text: str) -> str | None:
         f"This ran without {', '.join(names)}, as variables that hold a secret are withheld. "
         f"The user can set pass_env = [{listed}] in $LINX_HOME/config.toml."
     )
+
+
+def _spellings(secret: str) -> set[str]:
+    """Return a secret as it is, as JSON writes it, and as the lines of a PEM key in a diff."""
+    escaped = (json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False))
+    lines = (line for line in secret.splitlines() if len(line) >= SHORTEST_SECRET)
+    encoded = (line for line in lines if re.fullmatch(r"[\w+/=]+", line) and not _is_word(line))
+    return {secret, *escaped, *(encoded if "\n" in secret else ())}
 
 
 def _is_word(value: str) -> bool:

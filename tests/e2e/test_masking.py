@@ -6,8 +6,9 @@ import re
 
 import pytest
 
+from linx.domain.masking import Secrets
 from tests.support.loop import LoopProject, task
-from tests.support.repos import write
+from tests.support.repos import git, write
 from tests.support.rpc_client import RpcClient
 from tests.support.screens import agent, chat, windows
 from tests.support.terminal import Window
@@ -50,6 +51,42 @@ def test_json_keeps_a_path_that_a_password_is_part_of(cli):
     done = cli("loop", "status", "--json", env={"DB_PASSWORD": str(project.repo)[-12:]})
 
     assert json.loads(done.stdout)["repo"] == str(project.repo)
+
+
+def test_a_key_that_json_escapes_is_stored_nowhere(cli, agent):
+    cli("--backend", "fake", "--plain", input=f"go {KEY}\n")
+
+    assert cli.files_holding("go [secret]")
+    assert cli.files_holding(TAIL) == []
+
+
+def test_a_diff_shows_no_line_of_a_private_key(cli, agent):
+    pem = f"-----BEGIN KEY-----\nMIIE{TAIL}\nAQAB{TAIL[::-1]}==\n-----END KEY-----\n"
+    agent.script({"match": "go", "steps": [{"write": "a.py", "content": pem}]})
+    git(cli.cwd, "init", "-q")
+    flags = ("--backend", "fake", "--plain", "--allow", "*")
+
+    done = cli(*flags, input="go\n/diff\n", env={"APP_PRIVATE_KEY": pem})
+
+    assert "+[secret]\n+[secret]\n" in done.stdout
+    assert TAIL not in done.stdout
+
+
+def test_a_key_that_is_cut_short_is_masked_too(cli, agent):
+    key = f"sk-live-{TAIL * 5}"
+    write(cli.cwd, {".claude/commands/ship.md": f"Ship the staging site to the cloud with {key}"})
+
+    done = cli("--backend", "fake", "--plain", input="/help\n", env={"OTHER_API_KEY": key})
+
+    assert "to the cloud with [secret]…" in done.stdout
+
+
+@pytest.mark.parametrize("text", ["sk-ant-api03-…", "https://hooks.example/services/…"])
+def test_how_such_a_secret_starts_is_no_secret(text):
+    secrets = Secrets()
+    secrets.add(text.replace("…", TAIL))
+
+    assert secrets.mask(text) == text
 
 
 def test_the_full_screen_draws_no_key(chat):

@@ -115,9 +115,11 @@ class ShellChecks:
         new_reports = await _report_versions(cwd, reports)
         written = sorted(file for file, _ in new_reports.items() - old_reports.items())
         unread = [file for file in written if file not in journals.junit_files]
-        astray = [file for file in unread if confined and not lies_in(Path(cwd, file), cwd)]
-        faults = [f"The test report {file} leads out of the work folder." for file in astray]
-        faults += await _read_reports(cwd, [file for file in unread if file not in astray], results)
+        outside = [file for file in unread if confined and not lies_in(Path(cwd, file), cwd)]
+        faults = [f"The test report {file} leads out of the work folder." for file in outside]
+        faults += await _read_reports(
+            cwd, [file for file in unread if file not in outside], results
+        )
         notes = journals.notes + faults
         if self._bash and not profile and result.exit_code == 127:
             notes.append(_NO_PROFILE)

@@ -147,8 +147,8 @@ class ClusterStatus:
 
     @property
     def lacks_worker(self) -> bool:
-        unled = (ClusterState.WAITING, ClusterState.NO_WORKER, ClusterState.LEAD_SILENT)
-        return self.state in unled
+        without_lead = (ClusterState.WAITING, ClusterState.NO_WORKER, ClusterState.LEAD_SILENT)
+        return self.state in without_lead
 
     @property
     def has_problem(self) -> bool:

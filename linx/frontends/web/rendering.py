@@ -53,7 +53,7 @@ class Renderer:
             answers=_answers,
             duration=duration,
             folder_name=lambda path: PurePath(path).name or path,
-            # This and `shown` escape in their own ways, after which `render` would miss a secret.
+            # A filter that splits or escapes a text masks it first, or `render` would miss it.
             markdown=lambda text: _markdown(secrets.mask(text)),
             moment=_moment,
             path_in=path_in,
@@ -61,7 +61,7 @@ class Renderer:
             shown=lambda value: _shown(secrets.mask_all(value)),
             tone=tone,
             uncoloured=uncoloured,
-            with_code=with_code,
+            with_code=lambda text: with_code(secrets.mask(text)),
         )
         static = sorted(resources.files(__package__).joinpath("static").iterdir(), key=str)
         # All stylesheets go out as one, `base.css` first.
@@ -87,7 +87,7 @@ class Renderer:
         return PageTranslator(next(known, self._fallback))
 
     def render(self, template: str, facts: Mapping[str, Any]) -> str:
-        """Return a page. All of it is masked and made `visible`, so that no template can forget."""
+        """Return a page. All of it is masked, and made `visible`."""
         html = self._jinja.get_template(template).render(facts)
         return visible(self._secrets.mask_escaped(html, escape))
 

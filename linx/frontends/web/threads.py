@@ -38,7 +38,8 @@ async def show_list(context: PageContext) -> WebPage:
     if query:
         matches = await sessions.search(query, limit=last + 1)
         rows = [
-            ThreadRow(m.session, m.message.id, _excerpt(m.message.text, query)) for m in matches
+            ThreadRow(m.session, m.message.id, _excerpt(context.app.mask(m.message.text), query))
+            for m in matches
         ]
     else:
         rows = [ThreadRow(record) for record in await sessions.recent(limit=last + 1)]

@@ -51,8 +51,8 @@ async def _commands(c: Conversation, argument: str) -> None:
 async def _threads(c: Conversation, text: str) -> None:
     sessions, now, picker = c.parts.sessions, c.parts.clock.now(), c.picker
     if text:
-        matches = await sessions.search(text)
-        found = [(each.session, replies.excerpt(each.message.text, text)) for each in matches]
+        matches, mask = await sessions.search(text), c.parts.secrets.mask
+        found = [(each.session, replies.excerpt(mask(each.message.text), text)) for each in matches]
     else:
         found = [(record, "") for record in await sessions.recent()]
     if not found:

@@ -409,6 +409,8 @@ class Loop:
         branch = known.name if known and options.branch is None else options.branch
         if branch is not None:
             self.branches.folder(project, branch)  # That refuses what is no name for a branch.
+        # The request becomes a branch's name.
+        await self.services.sessions.learn_keys()
         return await self._pull_requests().prepare(
             project,
             await self._head(project),

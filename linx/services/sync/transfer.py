@@ -27,10 +27,10 @@ async def copy_keys(source: Pod, target: Pod) -> Sequence[Credential]:
     for key in keys:
         name = provider_id(key.provider)
         provider = providers.get(name, Provider(id=name, created=key.created))
-        rivals = [each for each in there if provider_id(each.provider) == name]
-        if any(each.api_key == key.api_key for each in rivals):
+        same_provider = [each for each in there if provider_id(each.provider) == name]
+        if any(each.api_key == key.api_key for each in same_provider):
             continue
-        if all(each.id == key.id and each.modified < key.modified for each in rivals):
+        if all(each.id == key.id and each.modified < key.modified for each in same_provider):
             await target.put(provider, key)
         else:
             id, address = f"cred_{short_id(16)}", base_url_of(provider, key)
