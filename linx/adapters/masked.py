@@ -15,7 +15,11 @@ sinks mask at their own entrance:
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
-or read, for all the places that they go to. An export and a backup are exact copies of the store.
+or read, for all the places that they go to.
+
+Three things are left unchanged on purpose: an export or a backup, which is an exact copy of the
+store; another program's output, which `linx sandbox` and the Codex sidecar only pass on; and what
+the user tells a model or an agent.
 """
 
 from collections.abc import Collection, Sequence
@@ -71,6 +75,9 @@ class MaskedStore:
         await self._store.put(*(masked_for_storage(self._secrets, record) for record in records))
 
     async def settle(self, record: Settleable) -> Settleable:
+        # A decision may be all that a process writes, so no Session has told it the stored keys.
+        for credential in await self._store.list(Credential):
+            self._secrets.add(credential.api_key)
         return await self._store.settle(masked_for_storage(self._secrets, record))
 
     # The rest write no text. They are spelled out so that mypy notices a new method of the port.

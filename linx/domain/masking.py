@@ -21,6 +21,10 @@ SHORTEST_SECRET = 8
 _SHORTEST_PASSPHRASE = 16
 # A secret that was cut is masked from this length on. A shorter start may be a vendor's prefix.
 _SHORTEST_START = 16
+# Every secret of a kind starts so, and docs show it: an address, a PEM header, a JWT's header.
+_USUAL_START = r"\w+://.*|-----.*\s*|eyJ[^.]*\.?"
+# The first line of each OpenSSH key holds only the names of its format and its cipher.
+_OPENSSH_HEADER = "b3BlbnNzaC1rZXktdjE"
 # These patterns are for variables' names, in upper case. `re` compiles each at its first use.
 _WITHHELD_NAME = r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)(_?\d+)?$"
 _SURE_NAME = r"(API_?KEY|TOKEN|SECRET|SECRET_(ACCESS_)?KEY|PASS(WORD|WD|PHRASE))[_\d]*$"
@@ -108,9 +112,12 @@ class Secrets:
 
     def _mask_end(self, text: str) -> str:
         length = self.partial_secret_length(text)
-        # Docs write `https://host/path/…` too, and a secret address starts as all others do.
-        is_secret = length >= _SHORTEST_START and "://" not in text[-length:]
+        is_secret = length >= _SHORTEST_START and not re.fullmatch(_USUAL_START, text[-length:])
         return text[:-length] + MASK if is_secret else text
+
+    def are_in(self, text: str) -> bool:
+        """Return whether the text holds a whole secret, or a line of a PEM key."""
+        return any(secret in text for secret in self._known)
 
     def mask_escaped(self, text: str, escape: Callable[[str], str]) -> str:
         """Mask a text whose parts have been through `escape`, such as a page of HTML."""
@@ -197,11 +204,13 @@ def withheld_note(withheld: Iterable[str], text: str) -> str | None:
 
 
 def _spellings(secret: str) -> set[str]:
-    """Return a secret as it is, as JSON writes it, and as the lines of a PEM key in a diff."""
-    escaped = (json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False))
-    lines = (line for line in secret.splitlines() if len(line) >= SHORTEST_SECRET)
-    encoded = (line for line in lines if re.fullmatch(r"[\w+/=]+", line) and not _is_word(line))
-    return {secret, *escaped, *(encoded if "\n" in secret else ())}
+    """Return a secret as it is, stripped, as JSON writes it, and for a PEM key line by line."""
+    found = {secret, secret.strip()}
+    found |= {json.dumps(s, ensure_ascii=ascii)[1:-1] for s in found for ascii in (True, False)}
+    if "-----BEGIN" in secret:
+        lines = (line for line in secret.splitlines() if re.fullmatch(r"[\w+/=]+", line))
+        found |= {line for line in lines if not line.startswith(_OPENSSH_HEADER)}
+    return {each for each in found if len(each) >= SHORTEST_SECRET}
 
 
 def _is_word(value: str) -> bool:

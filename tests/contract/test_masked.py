@@ -26,6 +26,35 @@ def secrets():
     return known
 
 
+OPENSSH = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAE\n"
+
+
+@pytest.mark.parametrize(
+    ("secret", "text"),
+    [
+        ("sk-ant-api03-0123456789", "sk-ant-api03-…"),
+        ("https://hooks.example/services/0123456789", "https://hooks.example/services/…"),
+        ("eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.e30.0123456789", "Bearer eyJhbGciOiJIUzI1NiIs…"),
+        (f"{OPENSSH}QyNTUxOQAAACD1\n", "-----BEGIN OPENSSH PRIVATE KEY-----…"),
+        (f"{OPENSSH}QyNTUxOQAAACD1\n", f"{OPENSSH}QyNTUxOQAAACD2\n"),
+        ("user_name\ncreated_at", "select user_name, created_at from t"),
+    ],
+)
+def test_what_a_secret_has_in_common_with_other_text_is_not_masked(secret, text):
+    secrets = Secrets()
+    secrets.add(secret)
+
+    assert secrets.mask(text) == text
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_secret_is_masked_without_the_line_end_of_its_file(end):
+    secrets = Secrets()
+    secrets.add_from({"MY_API_KEY": f"sk-live-0123456789{end}"})
+
+    assert secrets.mask("use sk-live-0123456789.") == "use [secret]."
+
+
 class TestMaskedStore(PodContract):
     @pytest.fixture
     def pod(self, secrets):
@@ -47,6 +76,14 @@ class TestMaskedStore(PodContract):
         standing = await pod.settle(decided(pending(), Verdict.DECLINE, f"it holds {KEY}"))
 
         assert standing.decision.reason == "it holds [secret]"
+
+    async def test_an_outcome_is_masked_with_a_stored_key_that_nothing_has_read(self, pod):
+        stored = Credential(id="cred_1", created=NOW, provider="gw", api_key="stored-0123456789")
+        await pod.put(stored, pending())
+
+        standing = await pod.settle(decided(pending(), Verdict.DECLINE, f"use {stored.api_key}"))
+
+        assert standing.decision.reason == "use [secret]"
 
     @pytest.mark.parametrize(
         "record",

@@ -6,7 +6,6 @@ import re
 
 import pytest
 
-from linx.domain.masking import Secrets
 from tests.support.loop import LoopProject, task
 from tests.support.repos import git, write
 from tests.support.rpc_client import RpcClient
@@ -79,14 +78,6 @@ def test_a_key_that_is_cut_short_is_masked_too(cli, agent):
     done = cli("--backend", "fake", "--plain", input="/help\n", env={"OTHER_API_KEY": key})
 
     assert "to the cloud with [secret]…" in done.stdout
-
-
-@pytest.mark.parametrize("text", ["sk-ant-api03-…", "https://hooks.example/services/…"])
-def test_how_such_a_secret_starts_is_no_secret(text):
-    secrets = Secrets()
-    secrets.add(text.replace("…", TAIL))
-
-    assert secrets.mask(text) == text
 
 
 def test_the_full_screen_draws_no_key(chat):

@@ -252,10 +252,7 @@ class AttemptJob:
         self, before: Snapshot, after: Snapshot, folder: WorktreeFolder
     ) -> tuple[str, ...]:
         """Return the files to which the work has added a key of this machine."""
-
-        def holds_key(text: str) -> bool:
-            return self._secrets.mask(text) != text
-
+        holds_key = self._secrets.are_in
         changes = await folder.tree.changes(before, after)
         leaks = {each.path for each in changes if holds_key("\n".join(each.lines("+")))}
         repository = await self._checkout.loop.services.trees.repository(self._checkout.root)

@@ -264,7 +264,7 @@ class RunHandoffs:
         )
 
     def _holds_key(self, text: str) -> bool:
-        return self._loop.services.secrets.mask(text) != text
+        return self._loop.services.secrets.are_in(text)
 
     async def _require_no_key(self, repository: Repository, files: Collection[Snapshot]) -> None:
         if found := (await repository.contents.search(files, self._holds_key))[1]:

@@ -58,13 +58,13 @@ class _CheckSlots:
 
         The function that this yields says whether another check overlapped.
         """
-        async with contextlib.AsyncExitStack() as entrance:
-            await entrance.enter_async_context(self._admission_lock)
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self._admission_lock)
             if alone or self.always_alone:
                 for other in list(self._running):
                     await other.wait()
             else:
-                await entrance.aclose()
+                await stack.aclose()
             self._starts += 1
             overlapped, start, ended = bool(self._running), self._starts, asyncio.Event()
             self._running.append(ended)

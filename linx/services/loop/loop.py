@@ -144,13 +144,14 @@ class Loop:
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             usable = await self._options_for_engine(engine, folder, place.options)
+            secrets = self.services.secrets
             spec = run_spec(
                 root,
                 self._folders.repo_id(root),
                 files,
                 engine,
-                usable,
-                self.services.secrets.mask(request),
+                attrs.evolve(usable, constraints=secrets.mask_all(usable.constraints)),
+                secrets.mask(request),
                 place.docs,
                 users_folder=place.project,
             )
