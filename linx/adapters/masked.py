@@ -8,6 +8,7 @@ sinks mask at their own entrance:
 - a Session's queue (`system/queues.py`) and its events (`EventStream`, `Conversation.emit`);
 - Symphony's copies (`system/symphony_files.py`) and `.helloloop/` (`helloloop/repo_files.py`);
 - a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
+- the Solid Pod, which gets what the store has, and a request's outcome from `RequestArbiter`;
 - a cluster's server and remote (`services/cluster/link.py`);
 - notices and unsent text (`wiring/core.py`);
 - what is printed (`cli/output.py`), drawn (`tui/rows.py`), served (`web/rendering.py`) or sent to
@@ -17,9 +18,9 @@ A service still masks text that it also shows, sends to a model, or cuts: half a
 longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
 or read, for all the places that they go to.
 
-Three things are left unchanged on purpose: an export or a backup, which is an exact copy of the
-store; another program's output, which `linx sandbox` and the Codex sidecar only pass on; and what
-the user tells a model or an agent.
+These are left unchanged on purpose: an export or a backup, which is an exact copy of the store;
+another program's output, which `linx sandbox` and the Codex sidecar only pass on; a message or a
+Task on its way to a model or an agent; and a usage error, which repeats the user's own argument.
 """
 
 from collections.abc import Collection, Sequence
@@ -75,10 +76,14 @@ class MaskedStore:
         await self._store.put(*(masked_for_storage(self._secrets, record) for record in records))
 
     async def settle(self, record: Settleable) -> Settleable:
+        return await self._store.settle(await self.masked_outcome(record))
+
+    async def masked_outcome(self, record: Settleable) -> Settleable:
+        """Return a settled request as it may be written, here or to the Solid Pod."""
         # A decision may be all that a process writes, so no Session has told it the stored keys.
         for credential in await self._store.list(Credential):
             self._secrets.add(credential.api_key)
-        return await self._store.settle(masked_for_storage(self._secrets, record))
+        return masked_for_storage(self._secrets, record)
 
     # The rest write no text. They are spelled out so that mypy notices a new method of the port.
 

@@ -22,9 +22,10 @@ _SHORTEST_PASSPHRASE = 16
 # A secret that was cut is masked from this length on. A shorter start may be a vendor's prefix.
 _SHORTEST_START = 16
 # Every secret of a kind starts so, and docs show it: an address, a PEM header, a JWT's header.
-_USUAL_START = r"\w+://.*|-----.*\s*|eyJ[^.]*\.?"
+_USUAL_START = r"\w+://[^/]*(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
 # The first line of each OpenSSH key holds only the names of its format and its cipher.
 _OPENSSH_HEADER = "b3BlbnNzaC1rZXktdjE"
+_SHORTEST_BASE64_LINE = 24
 # These patterns are for variables' names, in upper case. `re` compiles each at its first use.
 _WITHHELD_NAME = r"(^|_)(API_?KEY|TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)(_?\d+)?$"
 _SURE_NAME = r"(API_?KEY|TOKEN|SECRET|SECRET_(ACCESS_)?KEY|PASS(WORD|WD|PHRASE))[_\d]*$"
@@ -58,7 +59,8 @@ class Secrets:
         self._let_through: frozenset[str] = frozenset()
 
     def add(self, secret: str | None, *, withhold: bool = True) -> None:
-        if not secret or len(secret) < SHORTEST_SECRET:
+        # A value that was read from a file often keeps its line end.
+        if len(secret := (secret or "").strip()) < SHORTEST_SECRET:
             return
         if withhold:
             self._withheld = self._withheld | {secret}
@@ -69,12 +71,12 @@ class Secrets:
     def keep_from_agents(self, secret: str) -> None:
         """Add a secret that an agent does not get even without the sandbox: a forge's, say."""
         self.add(secret)
-        self._kept_from_agents = self._kept_from_agents | ({secret} & self._withheld)
+        self._kept_from_agents = self._kept_from_agents | ({secret.strip()} & self._withheld)
 
     def add_from(self, environment: Mapping[str, str]) -> None:
         """Learn the values of the variables whose names suggest a secret, and URLs' passwords."""
         for name, value in environment.items():
-            if len(value) < SHORTEST_SECRET or _is_word(value):
+            if len(value := value.strip()) < SHORTEST_SECRET or _is_word(value):
                 continue
             found = set(_passwords_in(value))
             for password in found:
@@ -116,7 +118,7 @@ class Secrets:
         return text[:-length] + MASK if is_secret else text
 
     def are_in(self, text: str) -> bool:
-        """Return whether the text holds a whole secret, or a line of a PEM key."""
+        """Return whether the text holds a whole secret, or a whole line of one in base64."""
         return any(secret in text for secret in self._known)
 
     def mask_escaped(self, text: str, escape: Callable[[str], str]) -> str:
@@ -204,13 +206,16 @@ def withheld_note(withheld: Iterable[str], text: str) -> str | None:
 
 
 def _spellings(secret: str) -> set[str]:
-    """Return a secret as it is, stripped, as JSON writes it, and for a PEM key line by line."""
-    found = {secret, secret.strip()}
-    found |= {json.dumps(s, ensure_ascii=ascii)[1:-1] for s in found for ascii in (True, False)}
-    if "-----BEGIN" in secret:
-        lines = (line for line in secret.splitlines() if re.fullmatch(r"[\w+/=]+", line))
-        found |= {line for line in lines if not line.startswith(_OPENSSH_HEADER)}
-    return {each for each in found if len(each) >= SHORTEST_SECRET}
+    """Return a secret as it is, as JSON writes it, and if it is base64, line by line."""
+    escaped = (json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False))
+    # In a PEM key the last line is short. Elsewhere a short line may be an ordinary name.
+    shortest = SHORTEST_SECRET if "-----BEGIN" in secret else _SHORTEST_BASE64_LINE
+    lines = (
+        line
+        for line in (secret.splitlines() if "\n" in secret else ())
+        if len(line) >= shortest and re.fullmatch(r"[A-Za-z0-9+/=]+", line)
+    )
+    return {secret, *escaped, *(line for line in lines if not line.startswith(_OPENSSH_HEADER))}
 
 
 def _is_word(value: str) -> bool:

@@ -30,6 +30,7 @@ from linx.services.account import Account
 
 if TYPE_CHECKING:
     from linx.adapters.helloloop.settings import JsonSettings
+    from linx.adapters.masked import MaskedStore
     from linx.adapters.sqlite.store import SqliteStore
     from linx.adapters.system.children import Children
     from linx.domain.diagnosis import Diagnosis
@@ -200,7 +201,7 @@ class CoreWiring:
         )
 
     @cached_property
-    def store(self) -> "LocalStore":
+    def store(self) -> "MaskedStore":
         from linx.adapters.masked import MaskedStore
 
         given = self._overrides.store

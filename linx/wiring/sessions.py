@@ -74,7 +74,7 @@ class SessionWiring:
         from linx.services.sync.arbiter import RequestArbiter
 
         core = self._core
-        arbiter = RequestArbiter(core.store, core.account.connection)
+        arbiter = RequestArbiter(core.store, core.account.connection, core.store.masked_outcome)
         return Approvals(core.store, arbiter, core.clock, catch_up=core.account.fetch_grants)
 
     def approval_path(

@@ -52,7 +52,37 @@ def test_a_secret_is_masked_without_the_line_end_of_its_file(end):
     secrets = Secrets()
     secrets.add_from({"MY_API_KEY": f"sk-live-0123456789{end}"})
 
-    assert secrets.mask("use sk-live-0123456789.") == "use [secret]."
+    assert secrets.mask(f"a=sk-live-0123456789{end}b=2") == f"a=[secret]{end}b=2"
+    assert secrets.withheld_from({"HEADER": "Bearer sk-live-0123456789"}) == ["HEADER"]
+
+
+def test_a_word_with_a_line_end_is_still_a_placeholder():
+    secrets = Secrets()
+    secrets.add_from({"DB_PASSWORD": "postgres\n"})
+
+    assert secrets.mask("image: postgres:16") == "image: postgres:16"
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "-----BEGIN KEY----- MIIE0123456789abcdef -----END KEY-----",
+        "https://hooks.example/services/T0123/B4567/0123456789abcdef",
+        "eyJrIjoiMDEyMzQ1Njc4OWFiY2RlZiJ9",
+    ],
+)
+def test_a_secret_that_is_cut_past_its_usual_start_is_masked(secret):
+    secrets = Secrets()
+    secrets.add(secret)
+
+    assert secrets.mask(f"use {secret[:-2]}…") == "use [secret]…"
+
+
+def test_each_line_of_wrapped_base64_is_masked():
+    secrets, lines = Secrets(), ["MIIE0123456789abcdefghijk", "AQAB9876543210abcdefghijk"]
+    secrets.add("\n".join(lines))
+
+    assert secrets.mask(f"+{lines[0]}\n+{lines[1]}") == "+[secret]\n+[secret]"
 
 
 class TestMaskedStore(PodContract):

@@ -1,11 +1,15 @@
 """A key that linx knows is masked in each front-end, also if it comes from a repo's own files."""
 
+import asyncio
 import contextlib
 import json
 import re
 
 import pytest
 
+import linx
+from linx.adapters.sqlite.store import SqliteStore
+from linx.domain.approval import Approval
 from tests.support.loop import LoopProject, task
 from tests.support.repos import git, write
 from tests.support.rpc_client import RpcClient
@@ -57,6 +61,24 @@ def test_a_key_that_json_escapes_is_stored_nowhere(cli, agent):
 
     assert cli.files_holding("go [secret]")
     assert cli.files_holding(TAIL) == []
+
+
+async def test_a_reason_for_a_refusal_reaches_the_solid_pod_masked(cli, agent):
+    agent.script({"match": "go", "steps": [{"run": "touch x"}]})
+    remote = SqliteStore()
+
+    async with (
+        linx.open(env=cli.env, pod=remote) as client,
+        client.session("fake", cwd=cli.cwd, approval_timeout=60) as session,
+    ):
+        turn = asyncio.ensure_future(session.prompt("go"))
+        while not (offered := await remote.list(Approval)):
+            await asyncio.sleep(0.05)
+        await client.approvals.decide(offered[0].id, False, reason=f"use {KEY}")
+        await turn
+
+        assert (await remote.get(Approval, offered[0].id)).decision.reason == "use [secret]"
+    await remote.close()
 
 
 def test_a_diff_shows_no_line_of_a_private_key(cli, agent):

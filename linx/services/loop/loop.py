@@ -144,14 +144,13 @@ class Loop:
             folder = root if self.files(root).repo_exists else self._folders.draft(root)
             files = self._folders.of(folder)
             usable = await self._options_for_engine(engine, folder, place.options)
-            secrets = self.services.secrets
             spec = run_spec(
                 root,
                 self._folders.repo_id(root),
                 files,
                 engine,
-                attrs.evolve(usable, constraints=secrets.mask_all(usable.constraints)),
-                secrets.mask(request),
+                usable,
+                self.services.secrets.mask(request),
                 place.docs,
                 users_folder=place.project,
             )
@@ -385,6 +384,9 @@ class Loop:
 
     async def _options_for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
         """Return the options with the engine's executable. Raise if a named one is missing."""
+        # A detached run has its options on its command line.
+        constraints = self.services.secrets.mask_all(options.constraints)
+        options = attrs.evolve(options, constraints=constraints)
         engines = self.setup.engines
         await engines.require(engine, repo, options.model)
         reviewer, fallback = (

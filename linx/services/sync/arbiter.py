@@ -1,8 +1,9 @@
 """Gives each Approval or Question one outcome, whether it is answered here or in the Solid Pod."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
 from linx.domain.errors import LinxError, NotFound, PodUnreachable
 from linx.domain.record import Record
@@ -22,13 +23,21 @@ LIST_TIMEOUT_SECONDS = 30
 class RequestArbiter:
     """The SharedArbiter of the approval path. Without a login, the local store alone decides."""
 
-    def __init__(self, store: LocalStore, connection: Callable[[], PodConnection | None]) -> None:
-        self._store, self._current_connection = store, connection
+    def __init__(
+        self,
+        store: LocalStore,
+        connection: Callable[[], PodConnection | None],
+        masked: Callable[[Any], Awaitable[Any]],
+    ) -> None:
+        self._store, self._current_connection, self._masked = store, connection, masked
         self._remote: _RemoteArbiter | None = None
 
     async def settle(self, record: Settleable) -> Settleable:
         """Offer an outcome for a pending request, and return the one that stands."""
-        return await (self._remote_arbiter() or self._store).settle(record)
+        if remote := self._remote_arbiter():
+            masked: Settleable = await self._masked(record)
+            return await remote.settle(masked)
+        return await self._store.settle(record)
 
     async def watch(self, record: Settleable) -> Settleable:
         """Offer a pending request in the Solid Pod too, and wait for its outcome."""
