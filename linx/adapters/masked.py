@@ -4,11 +4,13 @@ The wiring hands services only the wrapped ones, so no writer has to remember to
 sinks mask at their own entrance:
 
 - the log, after it has rendered a traceback;
-- a run's log (`detached/run_store.py`) and its live events (`Run.subscribe`);
+- a run's log (`detached/run_store.py`), its live events (`Run.subscribe`) and its socket;
+- the log for `/undo` (`checkpoints/store.py`), `/export`, the input history and the clipboard;
 - a Session's queue (`system/queues.py`) and its events (`EventStream`, `Conversation.emit`);
 - Symphony's copies (`system/symphony_files.py`) and `.helloloop/` (`helloloop/repo_files.py`);
 - a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
-- the Solid Pod, which gets what the store has, and a request's outcome from `RequestArbiter`;
+- the Solid Pod, which gets what the store has, a pending request from `ApprovalPath`, and its
+  outcome from `RequestArbiter`;
 - a cluster's server and remote (`services/cluster/link.py`);
 - notices and unsent text (`wiring/core.py`);
 - what is printed (`cli/output.py`), drawn (`tui/rows.py`), served (`web/rendering.py`) or sent to
@@ -18,9 +20,13 @@ A service still masks text that it also shows, sends to a model, or cuts: half a
 longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
 or read, for all the places that they go to.
 
-These are left unchanged on purpose: an export or a backup, which is an exact copy of the store;
-another program's output, which `linx sandbox` and the Codex sidecar only pass on; a message or a
-Task on its way to a model or an agent; and a usage error, which repeats the user's own argument.
+These are left unchanged on purpose:
+
+- exact copies: an export or a backup of the store, and a snapshot of the user's files;
+- what is read back and acted on, such as a path or a check (KEPT_WHOLE), and settings;
+- another program's output, which `linx sandbox` and the Codex sidecar only pass on;
+- a message or a Task on its way to a model or an agent;
+- a usage error, which repeats the user's own argument.
 """
 
 from collections.abc import Collection, Sequence

@@ -22,7 +22,7 @@ _SHORTEST_PASSPHRASE = 16
 # A secret that was cut is masked from this length on. A shorter start may be a vendor's prefix.
 _SHORTEST_START = 16
 # Every secret of a kind starts so, and docs show it: an address, a PEM header, a JWT's header.
-_USUAL_START = r"\w+://[^/]*(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
+_USUAL_START = r"\w+://[a-z.-]*(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
 # The first line of each OpenSSH key holds only the names of its format and its cipher.
 _OPENSSH_HEADER = "b3BlbnNzaC1rZXktdjE"
 _SHORTEST_BASE64_LINE = 24
@@ -125,7 +125,7 @@ class Secrets:
         """Mask a text whose parts have been through `escape`, such as a page of HTML."""
         for secret in self._known:
             text = text.replace(escape(secret), MASK)
-        return text
+        return self.mask(text)
 
     def mask_all(self, value: T, *, except_fields: Collection[str] = ()) -> T:
         """Mask every string inside a value, however deep, but for attrs fields of these names."""

@@ -203,7 +203,9 @@ class LoopWiring:
             approval_path=sessions.approval_path,
             open_environment=core.environment,
             sandbox=core.sandbox,
-            runs=Runs(self._run_store, SocketRunServer(self._detached_home), core.clock),
+            runs=Runs(
+                self._run_store, SocketRunServer(self._detached_home, core.secrets), core.clock
+            ),
             store=core.store,
             trees=self._trees(),
             checks=ShellChecks(core.runner, core.env, core.secrets),

@@ -12,6 +12,7 @@ from linx._util.ids import new_id
 from linx.adapters.system.attachments import fit_image, read_attachment
 from linx.adapters.system.files import create_file, existing_folder, is_under_git, nearest_in_repo
 from linx.domain.config import BackendConfig
+from linx.domain.errors import BadInput
 from linx.domain.session import BUILT_IN, SessionRecord
 from linx.domain.thread import SECRETARY_CHAT
 from linx.wiring.core import CoreWiring
@@ -74,6 +75,9 @@ class SessionWiring:
         from linx.services.sync.arbiter import RequestArbiter
 
         core = self._core
+        # Reading it makes its secrets known. Whatever needs its contents reports any damage.
+        with contextlib.suppress(BadInput):
+            _ = core.config
         arbiter = RequestArbiter(core.store, core.account.connection, core.store.masked_outcome)
         return Approvals(core.store, arbiter, core.clock, catch_up=core.account.fetch_grants)
 
@@ -170,7 +174,7 @@ class SessionWiring:
 
         core = self._core
         env = core.secrets.without_secrets(core.env)
-        return FileCheckpointStore(core.homes, env, record.workspace, record.id)
+        return FileCheckpointStore(core.homes, env, record.workspace, record.id, core.secrets)
 
     def _mcp_servers(self, options: "SessionOptions", record: SessionRecord) -> "McpServers | None":
         """Return a Session's MCP servers. Where it has none, none of their code is loaded."""

@@ -1,5 +1,7 @@
 """The sinks mask secrets by themselves, and leave whole what must be read back."""
 
+import html
+
 import attrs
 import pytest
 
@@ -68,6 +70,7 @@ def test_a_word_with_a_line_end_is_still_a_placeholder():
     [
         "-----BEGIN KEY----- MIIE0123456789abcdef -----END KEY-----",
         "https://hooks.example/services/T0123/B4567/0123456789abcdef",
+        "tgram://123456789:AAHdqTcv0123456789/42",
         "eyJrIjoiMDEyMzQ1Njc4OWFiY2RlZiJ9",
     ],
 )
@@ -76,6 +79,7 @@ def test_a_secret_that_is_cut_past_its_usual_start_is_masked(secret):
     secrets.add(secret)
 
     assert secrets.mask(f"use {secret[:-2]}…") == "use [secret]…"
+    assert secrets.mask_escaped(f"<b>{secret[:-2]}…</b>", html.escape) == "<b>[secret]…</b>"
 
 
 def test_each_line_of_wrapped_base64_is_masked():

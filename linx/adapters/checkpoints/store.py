@@ -26,6 +26,7 @@ from linx.domain.checkpoints import TurnChange, UndoLog
 from linx.domain.config import Homes
 from linx.domain.delivery.tree import Head, PendingReversal
 from linx.domain.errors import StorageError
+from linx.domain.masking import Secrets
 
 if TYPE_CHECKING:
     from linx.adapters.git.turns import GitTurnRepository
@@ -33,13 +34,21 @@ if TYPE_CHECKING:
 # A Session's checkpoints are deleted this long after its last turn, undo or redo.
 MAX_DAYS = 30
 _DAY = 86_400
+# The fields of the log that an undo acts on. The others are text, and are masked.
+_KEPT_WHOLE = frozenset(
+    {"id", "pending", "before", "after", "head_before", "head_after"}
+    | {"paths", "edited", "foreign", "unsaved"}
+)
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError)
 
 
 class FileCheckpointStore:
     """`ports.checkpoints.CheckpointStore`. Nothing is written until there is a checkpoint."""
 
-    def __init__(self, homes: Homes, env: Mapping[str, str], workspace: str, session: str) -> None:
+    def __init__(
+        self, homes: Homes, env: Mapping[str, str], workspace: str, session: str, secrets: Secrets
+    ) -> None:
+        self._secrets = secrets
         self._workspace, self._env = Path(os.path.realpath(workspace)), env
         self._user_home = homes.user
         self._folder = homes.linx.resolve() / "checkpoints" / key_of(workspace)
@@ -97,6 +106,7 @@ class FileCheckpointStore:
             with writing(self._log):
                 self._running = self._log.with_suffix(".lock").open("ab")
                 lock(self._running.fileno())
+        log = self._secrets.mask_all(log, except_fields=_KEPT_WHOLE)
         write_atomically(self._log, json.dumps(attrs.asdict(log)), durable=bool(log.pending))
 
     def other_turns(self) -> Sequence[TurnChange]:

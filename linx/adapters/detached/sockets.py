@@ -30,22 +30,25 @@ from linx.domain.delivery.result import RunResult
 from linx.domain.delivery.steering import Instruction, Receipt, RunOver
 from linx.domain.errors import BadInput, LinxError
 from linx.domain.events import Event
+from linx.domain.masking import Secrets
 from linx.ports.detached import NotReached, Steered, SupportsInstructions
 from linx.protocols.codec import error_from_json, error_to_json, from_json, to_json
 
 # Of one line, and of what waits for a watcher that has stopped reading.
 _MAX_BYTES = 64 * 2**20
 _GOODBYE_SECONDS = 2
+# A run has masked its events already, and the others are acted on as they are.
+_SENT_WHOLE = frozenset({"event", "do", "approvalId", "questionId", "content"})
 _LOST = "The run's process ended without a result. `linx loop status` says how it stands."
 
 
 class SocketRunServer:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self._folder, self._secrets = folder, secrets
 
     @contextlib.asynccontextmanager
     async def serve(self, repo: str, run: Steered[object]) -> AsyncIterator[None]:
-        served, servers = _ServedRun(run), {}
+        served, servers = _ServedRun(run, self._secrets), {}
         with writing(self._folder):
             for earlier in private_folder(self._folder).glob(f"*-{key_of(repo)}.sock"):
                 _remove_if_dead(earlier)
@@ -85,7 +88,7 @@ class SocketRunServer:
                 streams = await asyncio.open_unix_connection(address, limit=_MAX_BYTES)
         except OSError as error:
             raise NotReached(str(error.strerror)) from error
-        watched = _RemoteRun(*streams)
+        watched = _RemoteRun(*streams, self._secrets)
         try:
             yield watched
         finally:
@@ -110,7 +113,9 @@ def _remove_if_dead(path: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _send(writer: asyncio.StreamWriter, message: Mapping[str, Any]) -> None:
+def _send(writer: asyncio.StreamWriter, message: Mapping[str, Any], secrets: Secrets) -> None:
+    """Send a message with secrets masked. The other side may know other secrets, or none."""
+    message = {k: v if k in _SENT_WHOLE else secrets.mask_all(v) for k, v in message.items()}
     if writer.transport.get_write_buffer_size() > _MAX_BYTES:
         writer.transport.abort()
     if not writer.is_closing():
@@ -125,8 +130,8 @@ async def _messages(reader: asyncio.StreamReader) -> AsyncIterator[dict[str, Any
 
 
 class _ServedRun:
-    def __init__(self, run: Steered[object]) -> None:
-        self._run = run
+    def __init__(self, run: Steered[object], secrets: Secrets) -> None:
+        self._run, self._secrets = run, secrets
         self._watchers: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
 
     def accept(
@@ -136,7 +141,7 @@ class _ServedRun:
 
     def broadcast(self, message: Mapping[str, Any]) -> None:
         for writer in self._watchers:
-            _send(writer, message)
+            _send(writer, message, self._secrets)
 
     async def close(self) -> None:
         """Disconnect the watchers, after a moment in which they can read the last events."""
@@ -153,7 +158,7 @@ class _ServedRun:
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, replay: bool
     ) -> None:
         def send(event: Event) -> None:
-            _send(writer, {"event": to_json(event)})
+            _send(writer, {"event": to_json(event)}, self._secrets)
 
         earlier: list[Event] = []
         deliver: Callable[[Event], None] = earlier.append
@@ -164,7 +169,8 @@ class _ServedRun:
         earlier.clear()
         try:
             async for request in _messages(reader):
-                _send(writer, {"reply": request["id"], "error": None} | await self._handle(request))
+                reply = {"reply": request["id"], "error": None} | await self._handle(request)
+                _send(writer, reply, self._secrets)
         finally:
             unsubscribe()
             del self._watchers[writer]
@@ -197,8 +203,10 @@ class _ServedRun:
 
 
 class _RemoteRun:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, secrets: Secrets
+    ) -> None:
+        self._reader, self._writer, self._secrets = reader, writer, secrets
         self._subscribers: Subscribers[Event] = Subscribers()
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._ids = itertools.count()
@@ -246,7 +254,7 @@ class _RemoteRun:
             await asyncio.gather(self._listening, return_exceptions=True)
 
     def _request(self, what: str, **arguments: object) -> int:
-        _send(self._writer, {"id": (id := next(self._ids)), "do": what, **arguments})
+        _send(self._writer, {"id": (id := next(self._ids)), "do": what, **arguments}, self._secrets)
         return id
 
     async def _await_reply(self, id: int) -> None:

@@ -384,9 +384,6 @@ class Loop:
 
     async def _options_for_engine(self, engine: str, repo: str, options: RunOptions) -> RunOptions:
         """Return the options with the engine's executable. Raise if a named one is missing."""
-        # A detached run has its options on its command line.
-        constraints = self.services.secrets.mask_all(options.constraints)
-        options = attrs.evolve(options, constraints=constraints)
         engines = self.setup.engines
         await engines.require(engine, repo, options.model)
         reviewer, fallback = (
@@ -400,8 +397,14 @@ class Loop:
             await engines.require(reviewer or engine, repo, options.review_model or own_model)
         if fallback:
             await engines.require(fallback, repo)
-        options = attrs.evolve(options, review_engine=reviewer, fallback_engine=fallback)
-        return attrs.evolve(options, executable=options.executable or engines.executable(engine))
+        return attrs.evolve(
+            options,
+            review_engine=reviewer,
+            fallback_engine=fallback,
+            executable=options.executable or engines.executable(engine),
+            # A detached run has these on its command line. By now the engines' keys are known.
+            constraints=self.services.secrets.mask_all(options.constraints),
+        )
 
     async def _prepare_pull(
         self, root: str, docs: Sequence[str], request: str, options: RunOptions
