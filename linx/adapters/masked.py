@@ -11,14 +11,14 @@ sinks mask at their own entrance:
 - a commit's message (`Landing`), a forge (`forge/rest.py`), and mail and push (`RunAlerts`);
 - the Solid Pod, which gets what the store has, a pending request from `ApprovalPath`, and its
   outcome from `RequestArbiter`;
-- a cluster's server and remote (`services/cluster/link.py`);
+- a cluster's server and remote (`services/cluster/link.py`), and a run's mirror here;
 - notices and unsent text (`wiring/core.py`);
 - what is printed (`cli/output.py`), drawn (`tui/rows.py`), served (`web/rendering.py`) or sent to
   an editor (`bridges/acp.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
-longer recognised. So a report, a forge's issue and a cluster's events are masked as they are made
-or read, for all the places that they go to.
+longer recognised. So a report, a forge's issue, and a run's request and constraints are masked as
+they are made or read, for all the places that they go to, such as a detached run's command line.
 
 These are left unchanged on purpose:
 

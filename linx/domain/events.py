@@ -9,6 +9,7 @@ import attrs
 
 from linx.domain.approval import Decider, FormField, Mode, Request, Verdict
 from linx.domain.errors import AgentFailure, FailureClass, LinxError
+from linx.domain.masking import ALWAYS_MASKED
 from linx.domain.thread import Attachment, Author
 from linx.domain.tools import ToolUse
 from linx.domain.usage import Usage
@@ -301,7 +302,8 @@ class Refusal:
     message: str
     by: Decider
     reason: str
-    rules: tuple[str, ...] = ()
+    # Only advice, unlike the rules of a Grant.
+    rules: tuple[str, ...] = attrs.field(default=(), metadata={ALWAYS_MASKED: True})
 
 
 @attrs.frozen(kw_only=True)

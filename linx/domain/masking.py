@@ -15,6 +15,8 @@ import attrs
 T = TypeVar("T")
 
 MASK = "[secret]"
+# In a field's metadata: it is masked even where other classes' fields of its name are not.
+ALWAYS_MASKED = "always_masked"
 # A shorter "key" is a placeholder such as `ollama`, and masking it would damage ordinary text.
 SHORTEST_SECRET = 8
 # So is a word such as `postgres`. Only letters, but this many, are a passphrase.
@@ -22,7 +24,9 @@ _SHORTEST_PASSPHRASE = 16
 # A secret that was cut is masked from this length on. A shorter start may be a vendor's prefix.
 _SHORTEST_START = 16
 # Every secret of a kind starts so, and docs show it: an address, a PEM header, a JWT's header.
-_USUAL_START = r"\w+://[a-z.-]*(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
+_USUAL_START = (
+    r"(https?://[\w.:-]*|\w+://[a-z.-]*)(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
+)
 # The first line of each OpenSSH key holds only the names of its format and its cipher.
 _OPENSSH_HEADER = "b3BlbnNzaC1rZXktdjE"
 _SHORTEST_BASE64_LINE = 24
@@ -123,9 +127,9 @@ class Secrets:
 
     def mask_escaped(self, text: str, escape: Callable[[str], str]) -> str:
         """Mask a text whose parts have been through `escape`, such as a page of HTML."""
-        for secret in self._known:
-            text = text.replace(escape(secret), MASK)
-        return self.mask(text)
+        escaped = Secrets()
+        escaped._known = [str(escape(secret)) for secret in self._known]
+        return escaped.mask(text)
 
     def mask_all(self, value: T, *, except_fields: Collection[str] = ()) -> T:
         """Mask every string inside a value, however deep, but for attrs fields of these names."""
@@ -186,7 +190,7 @@ def map_strings(value: Any, change: Callable[[str], str], skipped: Collection[st
     changes = {}
     for field in attrs.fields(type(value)):
         old = getattr(value, field.name)
-        if old is not None and field.name not in skipped:
+        if old is not None and (field.name not in skipped or ALWAYS_MASKED in field.metadata):
             new = map_strings(old, change, skipped)
             if new is not old and new != old:
                 changes[field.alias] = new

@@ -114,7 +114,7 @@ class LoopWiring:
         from linx.services.cluster.follow import ClusterRuns
 
         return ClusterRuns(
-            mirrors=FileMirrors(self._run_store),
+            mirrors=FileMirrors(self._run_store, self._core.secrets),
             services=self.loop.services,
             names=self.cluster.names,
             link=self.cluster.link,

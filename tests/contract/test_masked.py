@@ -6,11 +6,11 @@ import attrs
 import pytest
 
 from linx.adapters.journal.folders import FileJournals
-from linx.adapters.masked import MaskedJournals, MaskedStore
+from linx.adapters.masked import MaskedJournals, MaskedStore, masked_for_storage
 from linx.adapters.sqlite.store import SqliteStore
 from linx.adapters.system.clock import SystemClock
 from linx.domain.approval import Answer, Decider, Question, Verdict
-from linx.domain.events import AssistantDelta
+from linx.domain.events import AssistantDelta, Refusal
 from linx.domain.masking import Secrets
 from linx.domain.providers import Credential, Provider
 from linx.domain.session import BUILT_IN, SessionRecord
@@ -80,6 +80,19 @@ def test_a_secret_that_is_cut_past_its_usual_start_is_masked(secret):
 
     assert secrets.mask(f"use {secret[:-2]}…") == "use [secret]…"
     assert secrets.mask_escaped(f"<b>{secret[:-2]}…</b>", html.escape) == "<b>[secret]…</b>"
+
+
+def test_a_cut_secret_is_masked_as_html_escapes_it():
+    secrets, secret = Secrets(), 'sk-"a&b"-0123456789abcdef'
+    secrets.add(secret)
+
+    assert secrets.mask_escaped(html.escape(f"{secret[:-2]}…"), html.escape) == "[secret]…"
+
+
+def test_the_rules_that_a_refusal_suggests_are_masked_for_storage(secrets):
+    refusal = Refusal(message="", by=Decider.NOBODY, reason="", rules=(f"command:use {KEY}",))
+
+    assert masked_for_storage(secrets, refusal).rules == ("command:use [secret]",)
 
 
 def test_each_line_of_wrapped_base64_is_masked():

@@ -56,6 +56,15 @@ def test_json_keeps_a_path_that_a_password_is_part_of(cli):
     assert json.loads(done.stdout)["repo"] == str(project.repo)
 
 
+def test_a_task_is_found_by_an_id_that_a_password_is_part_of(cli):
+    project, file = LoopProject(cli), cli.cwd / ".helloloop/backlog.json"
+    write(project.repo, {file: json.dumps({"tasks": [task("seed-shop_dev")]})})
+
+    cli("loop", "skip", "seed-shop_dev", env={"DB_PASSWORD": "shop_dev"})
+
+    assert json.loads(file.read_text())["tasks"][0]["status"] == "blocked"
+
+
 def test_a_key_that_json_escapes_is_stored_nowhere(cli, agent):
     cli("--backend", "fake", "--plain", input=f"go {KEY}\n")
 

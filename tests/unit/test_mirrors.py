@@ -12,7 +12,7 @@ from linx.domain.delivery.backlog import Summary
 from linx.domain.delivery.issue import Task, TaskStatus
 from linx.domain.delivery.result import ClusterState, ClusterStatus, Ending, RunResult
 from linx.domain.delivery.run_view import RunRecord, RunView
-from linx.domain.events import AssistantDelta, TurnStarted
+from linx.domain.events import AssistantDelta, ErrorOccurred, TurnStarted
 from linx.domain.masking import Secrets
 from linx.domain.thread import Author
 from linx.ports.mirror import MirrorState
@@ -40,7 +40,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 async def mirror(runs):
-    files = FileMirrors(runs).open("home", "run", "/shop")
+    files = FileMirrors(runs, Secrets()).open("home", "run", "/shop")
     async with files.locked():
         files.extend(FIRST, [HANDED], [said(PROMPT)])
         yield files
@@ -68,14 +68,14 @@ async def test_what_a_killed_writer_added_is_there_once_after_the_next(runs, mir
     mirror._save = die_before_the_end
     with pytest.raises(KeyboardInterrupt):
         mirror.extend(SECOND, [ENDED], [said(AssistantDelta("你好"))])
-    again = FileMirrors(runs).open("home", "run", "/shop")
+    again = FileMirrors(runs, Secrets()).open("home", "run", "/shop")
     assert again.replay() == (FIRST, [HANDED])
 
     again.extend(SECOND, [ENDED], [said(AssistantDelta("你好"))])
 
     logged = runs.events("/shop", "run")
     assert [(each.number, each.event) for each in logged] == [(1, HANDED), (2, ENDED)]
-    (turn,) = FileMirrors(runs).output("run", "s").turns()
+    (turn,) = FileMirrors(runs, Secrets()).output("run", "s").turns()
     assert (turn.prompt.text, turn.events) == ("Go.", [AssistantDelta("你好")])
 
 
@@ -87,14 +87,14 @@ async def test_a_damaged_mirror_begins_anew(runs, mirror, tmp_path, lost):
     mirror.extend(FIRST, [HANDED], [said(PROMPT)])
 
     assert [each.event for each in runs.events("/shop", "run")] == [HANDED]
-    assert len(FileMirrors(runs).output("run", "s").turns()) == 1
+    assert len(FileMirrors(runs, Secrets()).output("run", "s").turns()) == 1
 
 
 async def test_a_session_s_id_from_another_machine_is_no_path(runs, mirror, tmp_path):
     mirror.extend(SECOND, [], [said(PROMPT, "../../out")])
 
     assert {path.parent.name for path in tmp_path.rglob("*out.jsonl")} == {"run.mirror"}
-    assert len(FileMirrors(runs).output("run", "../../out").turns()) == 1
+    assert len(FileMirrors(runs, Secrets()).output("run", "../../out").turns()) == 1
 
 
 def test_a_new_lead_says_anew_what_is_at_work():
@@ -121,3 +121,16 @@ def test_a_new_lead_says_anew_what_is_at_work():
     assert view.running == {}
     assert view.tasks["a"].status is TaskStatus.DONE
     assert view.started == started
+
+
+async def test_a_secret_that_only_this_machine_knows_is_in_no_file_of_a_mirror(runs):
+    secrets, error = Secrets(), "It failed with sk-planted-0123456789."
+    secrets.add("sk-planted-0123456789")
+    files = FileMirrors(runs, secrets).open("home", "run", "/shop")
+
+    async with files.locked():
+        files.extend(attrs.evolve(FIRST, error=error), [ErrorOccurred(message=error)], [])
+
+    state, (logged,) = files.replay()
+    assert state.error == "It failed with [secret]."
+    assert logged.message == "It failed with [secret]."

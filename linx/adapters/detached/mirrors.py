@@ -24,6 +24,7 @@ from linx.domain.delivery.events import WorkerEvent
 from linx.domain.delivery.run_view import Loggable, LoggedEvent
 from linx.domain.errors import LinxError, StorageError
 from linx.domain.events import TurnStarted
+from linx.domain.masking import Secrets
 from linx.domain.thread import Message, Role
 from linx.ports.journal import JournalTurn
 from linx.ports.mirror import MirrorState
@@ -35,13 +36,15 @@ _UNSAFE = re.compile(r"[^\w-]")
 
 
 class FileMirrors:
-    def __init__(self, runs: FileRunStore) -> None:
-        self._runs, self._logs = runs, runs.logs
+    def __init__(self, runs: FileRunStore, secrets: Secrets) -> None:
+        self._runs, self._logs, self._secrets = runs, runs.logs, secrets
 
     def open(self, cluster: str, run_id: str, repo: str | None) -> "FileMirror":
         if repo is None:
-            return FileMirror(self._shared(cluster) / f"{_file_name(run_id)}.jsonl", "")
-        return FileMirror(self._runs.path(repo, _file_name(run_id)), self._runs.config_dir(repo))
+            log, config_dir = self._shared(cluster) / f"{_file_name(run_id)}.jsonl", ""
+        else:
+            log, config_dir = self._runs.path(repo, _file_name(run_id)), self._runs.config_dir(repo)
+        return FileMirror(log, config_dir, self._secrets)
 
     def run_ids(self, cluster: str) -> list[str]:
         return [path.stem for path in self._shared(cluster).glob("*.jsonl")]
@@ -67,8 +70,8 @@ class _Saved:
 
 
 class FileMirror:
-    def __init__(self, log: Path, config_dir: str) -> None:
-        self._log, self._config_dir = log, config_dir
+    def __init__(self, log: Path, config_dir: str, secrets: Secrets) -> None:
+        self._log, self._config_dir, self._secrets = log, config_dir, secrets
         self._folder = log.with_suffix(".mirror")
 
     def state(self) -> MirrorState:
@@ -100,6 +103,9 @@ class FileMirror:
     def extend(
         self, state: MirrorState, logged: Sequence[Loggable], output: Sequence[WorkerEvent]
     ) -> None:
+        # The workers have masked their own secrets, and this machine may know others.
+        state = self._secrets.mask_all(state, except_fields=("id", "commit", "record"))
+        logged, output = self._secrets.mask_all((logged, output))
         saved = self._saved()
         added: defaultdict[str, list[bytes]] = defaultdict(list)
         for event in output:

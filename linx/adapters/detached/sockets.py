@@ -37,8 +37,8 @@ from linx.protocols.codec import error_from_json, error_to_json, from_json, to_j
 # Of one line, and of what waits for a watcher that has stopped reading.
 _MAX_BYTES = 64 * 2**20
 _GOODBYE_SECONDS = 2
-# A run has masked its events already, and the others are acted on as they are.
-_SENT_WHOLE = frozenset({"event", "do", "approvalId", "questionId", "content"})
+# An event and an Instruction are masked already, and the others are acted on as they are.
+_SENT_WHOLE = frozenset({"event", "instruction", "do", "approvalId", "questionId", "content"})
 _LOST = "The run's process ended without a result. `linx loop status` says how it stands."
 
 
@@ -231,7 +231,8 @@ class _RemoteRun:
         await self._await_reply(self._request("answer", questionId=question_id, content=given))
 
     async def instruct(self, instruction: Instruction) -> Receipt:
-        reply = await self._reply_to(self._request("instruct", instruction=to_json(instruction)))
+        sent = to_json(instruction.masked(self._secrets))
+        reply = await self._reply_to(self._request("instruct", instruction=sent))
         if reply is None or reply.get("over"):
             raise RunOver
         if "failure" in reply:

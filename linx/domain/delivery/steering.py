@@ -13,6 +13,7 @@ from linx.domain.delivery.result import Reversal
 from linx.domain.delivery.states import Trigger, advance
 from linx.domain.delivery.tree import Snapshot, short_list
 from linx.domain.errors import BadInput, NotFound
+from linx.domain.masking import Secrets
 from linx.domain.record import Record
 
 _ASKED_AGAIN = "The user asked for this Task to be done again."
@@ -36,6 +37,10 @@ class Instruction:
     action: TaskAction
     task_id: str | None
     text: str = attrs.field(default="", converter=_stripped)
+
+    def masked(self, secrets: Secrets) -> "Instruction":
+        """Return it with secrets masked in its text. Its id must still name the Task."""
+        return attrs.evolve(self, text=secrets.mask(self.text))
 
 
 class Outlook(StrEnum):

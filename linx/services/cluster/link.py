@@ -88,7 +88,7 @@ class ClusterLink:
 
     async def send(self, job_id: str, command: JobCommand) -> None:
         """Leave a command with the server, with known secrets masked."""
-        await self.jobs.send(job_id, self._secrets.mask_all(command))
+        await self.jobs.send(job_id, self._secrets.mask_all(command, except_fields=("task_id",)))
 
     async def read(
         self, folder: str | None, run_id: str, *, output: bool = True

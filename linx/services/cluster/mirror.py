@@ -341,7 +341,7 @@ class RunMirror:
             logged += [ErrorOccurred(message=state.error)] if state.error else []
             output = [each for each in events if isinstance(each, WorkerEvent) and each.session_id]
             # The state is saved last, so after a kill all of this is done again.
-            self.files.extend(state, *self._services.secrets.mask_all((logged, output)))
+            self.files.extend(state, logged, output)
             self.state = state
 
     def _record(self, steps: Sequence[ChainCommit]) -> RunRecord | None:

@@ -77,7 +77,7 @@ class RunSteering:
         while request := await self._run_context.instructions.get():
             instruction, reply = request
             try:
-                receipt = await self._carry_out(self._secrets.mask_all(instruction))
+                receipt = await self._carry_out(instruction.masked(self._secrets))
             except Exception as error:
                 if not reply.done():
                     reply.set_exception(error)

@@ -182,7 +182,7 @@ class RunHistory:
             if isinstance(remote, SupportsInstructions):
                 await services.sessions.learn_keys()
                 with contextlib.suppress(RunOver):
-                    return await remote.instruct(services.secrets.mask_all(instruction))
+                    return await remote.instruct(instruction.masked(services.secrets))
         async with self._repo_of(run) as repo:
             return await self._loop.steering.instruct(repo, instruction)
 

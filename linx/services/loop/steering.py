@@ -78,7 +78,7 @@ class LoopSteering:
     async def instruct(self, repo: Folder, instruction: Instruction) -> Receipt:
         """Carry out the Instruction in the repo's run, or with none under way, on its records."""
         root = (await self._repos.status(repo)).repo
-        instruction = self._services.secrets.mask_all(instruction)
+        instruction = instruction.masked(self._services.secrets)
         if handed := await self._cluster_run_with(root, instruction.task_id):
             return await self._repos.remote_runs().instruct(handed, instruction)
         with contextlib.suppress(NoRun, NotReached):
