@@ -3,7 +3,7 @@
 The wiring hands services only the wrapped ones, so no writer has to remember to mask. The other
 sinks mask at their own entrance:
 
-- the log, after it has rendered a traceback;
+- the log, after it has rendered a traceback, and what libraries log (`cli/running.py`);
 - a run's log (`detached/run_store.py`), its live events (`Run.subscribe`) and its socket;
 - the log for `/undo` (`checkpoints/store.py`), `/export`, the input history and the clipboard;
 - a Session's queue (`system/queues.py`) and its events (`EventStream`, `Conversation.emit`);
@@ -13,8 +13,8 @@ sinks mask at their own entrance:
   outcome from `RequestArbiter`;
 - a cluster's server and remote (`services/cluster/link.py`), and a run's mirror here;
 - notices and unsent text (`wiring/core.py`);
-- what is printed (`cli/output.py`), drawn (`tui/rows.py`), served (`web/rendering.py`) or sent to
-  an editor (`bridges/acp.py`).
+- what is printed (`cli/output.py`, `cli/line_editor.py`), drawn (`tui/rows.py`), served
+  (`web/rendering.py`) or sent to an editor (`bridges/acp.py`).
 
 A service still masks text that it also shows, sends to a model, or cuts: half a secret is no
 longer recognised. So a report, a forge's issue, and a run's request and constraints are masked as

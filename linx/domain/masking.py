@@ -25,7 +25,8 @@ _SHORTEST_PASSPHRASE = 16
 _SHORTEST_START = 16
 # Every secret of a kind starts so, and docs show it: an address, a PEM header, a JWT's header.
 _USUAL_START = (
-    r"(https?://[\w.:-]*|\w+://[a-z.-]*)(/[a-z]*)*|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
+    r"(https?://(localhost|[\d.]+)(:\d*)?|\w+://[a-z.-]*)(/[a-z]*)*"
+    r"|-----[A-Z ]*-*\s*|eyJ(hbGci|0eXAi)[^.]*\.?"
 )
 # The first line of each OpenSSH key holds only the names of its format and its cipher.
 _OPENSSH_HEADER = "b3BlbnNzaC1rZXktdjE"

@@ -39,6 +39,7 @@ OPENSSH = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAABG5vbmUA
         ("eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.e30.0123456789", "Bearer eyJhbGciOiJIUzI1NiIs…"),
         (f"{OPENSSH}QyNTUxOQAAACD1\n", "-----BEGIN OPENSSH PRIVATE KEY-----…"),
         (f"{OPENSSH}QyNTUxOQAAACD1\n", f"{OPENSSH}QyNTUxOQAAACD2\n"),
+        ("http://127.0.0.1:8080/hooks/0123456789", "http://127.0.0.1:8080/hooks/…"),
         ("user_name\ncreated_at", "select user_name, created_at from t"),
     ],
 )
@@ -70,6 +71,8 @@ def test_a_word_with_a_line_end_is_still_a_placeholder():
     [
         "-----BEGIN KEY----- MIIE0123456789abcdef -----END KEY-----",
         "https://hooks.example/services/T0123/B4567/0123456789abcdef",
+        "https://bob:ghp_0123456789abcdef@git.example",
+        "https://eo1a2b3c4d5e6f7g8h9.m.example.net",
         "tgram://123456789:AAHdqTcv0123456789/42",
         "eyJrIjoiMDEyMzQ1Njc4OWFiY2RlZiJ9",
     ],

@@ -65,6 +65,30 @@ def test_a_task_is_found_by_an_id_that_a_password_is_part_of(cli):
     assert json.loads(file.read_text())["tasks"][0]["status"] == "blocked"
 
 
+LOSES_AN_ERROR = """
+import argparse, asyncio, gc, os
+from linx.frontends.cli.running import run
+
+async def fail():
+    raise RuntimeError(os.environ["MY_API_KEY"])
+
+async def command(app, args):
+    asyncio.create_task(fail())
+    await asyncio.sleep(0)
+    gc.collect()
+    return 0
+
+run(argparse.Namespace(run="__main__:command"))
+"""
+
+
+def test_what_asyncio_logs_is_masked(cli):
+    done = cli("-c", LOSES_AN_ERROR, "--debug", command="python")
+
+    assert "RuntimeError: [secret]" in done.stderr
+    assert TAIL not in done.stderr
+
+
 def test_a_key_that_json_escapes_is_stored_nowhere(cli, agent):
     cli("--backend", "fake", "--plain", input=f"go {KEY}\n")
 

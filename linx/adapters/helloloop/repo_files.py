@@ -197,7 +197,7 @@ class HelloLoopFiles:
             return Backlog(self._masked(task, written) for task in change(written))
 
         self._make(self._folder)
-        self._backlog.replace(masked, project)
+        self._backlog.replace(masked, self._secrets.mask(project))
 
     def mark(self, task: Task, **facts: object) -> None:
         self._backlog.mark(masked_for_storage(self._secrets, task), facts)

@@ -101,6 +101,7 @@ class LocalEditorServices:
             return read_text(draft).replace("\r\n", "\n").removesuffix("\n")
 
     async def copy(self, text: str) -> None:
+        text = self._secrets.mask(text)
         for variable, command in _CLIPBOARDS:
             if self._can_run(variable, command[0]):
                 pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL

@@ -18,7 +18,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from linx.frontends.cli import output, reader
-from linx.frontends.text import escape_controls
+from linx.frontends.text import escape_controls, masked
 from linx.ports.agent import AgentCommand
 from linx.presentation.commands import COMMANDS
 
@@ -118,7 +118,7 @@ async def _edit(prompt: PromptSession[str], label: str, draft: str) -> str | Non
     with _OutputAbovePrompt(prompt.app, sys.stderr).redirected() as above:
         try:
             typed = await prompt.prompt_async(
-                lambda: ANSI(above.preview + escape_controls(label)),
+                lambda: ANSI(above.preview + escape_controls(masked(label))),
                 default=draft,
                 handle_sigint=False,
                 set_exception_handler=False,

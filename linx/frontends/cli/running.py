@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import importlib
+import logging
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,14 +19,22 @@ from linx.domain.errors import (
     NotSignedIn,
 )
 from linx.frontends.cli import output
-from linx.frontends.text import mask_with
+from linx.frontends.text import mask_with, masked
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _interrupt_handlers: dict[int, list[Callable[[], bool]]] = {each: [] for each in _ENDING_SIGNALS}
 
 
+class _MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return masked(super().format(record))
+
+
 def run(args: argparse.Namespace) -> int:
     """Run the command's handler with an open App, and return the exit code."""
+    # This handler prints what asyncio and other libraries log, such as a task's lost error.
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_MaskingFormatter())
     return asyncio.run(_until_signalled(args))
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from linx.app import App
 from linx.domain.approval import Mode
-from linx.frontends.text import masked
 from linx.frontends.tui import status
 from linx.frontends.tui.composer import Composer
 from linx.frontends.tui.conversation_view import ConversationView, InputQueue
@@ -167,7 +166,7 @@ class ChatScreen:
         return self._show_flash(_AGAIN)
 
     def _copy(self, reply: str) -> None:
-        if reply := masked(reply):
+        if reply:
             self._terminal.copy(reply)
             self.view.run_in_background(self._app.editor.copy(reply))
         self._show_flash("Copied." if reply else "There is no reply to copy yet.")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, Protocol
 import urwid
 
 from linx._util.tasks import cancel_and_wait
+from linx.frontends.text import masked
 from linx.frontends.tui.rows import BLANK, Row, paint
 from linx.presentation.commands import ACTIONS
 
@@ -313,7 +314,7 @@ class Terminal:
             self._screen.bell()
 
     def copy(self, text: str) -> None:
-        self._screen.copy_to_clipboard(text)
+        self._screen.copy_to_clipboard(masked(text))
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """Give the terminal to another program for the length of the block."""

@@ -92,7 +92,7 @@ class RunMirror:
         """Look at the run unless that was just done. Only a failure of the disk here is raised."""
         async with self._refresh_lock:
             has_problem = self.status.state in (ClusterState.UNREACHABLE, ClusterState.LOST)
-            if not self._is_due("look", _STATUS_TTL_AFTER_PROBLEM if has_problem else _STATUS_TTL):
+            if not self._is_due("poll", _STATUS_TTL_AFTER_PROBLEM if has_problem else _STATUS_TTL):
                 return
             earlier = self.status
             try:
@@ -104,7 +104,7 @@ class RunMirror:
                 elif self._is_worth_logging(earlier):
                     await self._add_to_mirror(status=self.status)
             finally:
-                self._note_done("look")
+                self._note_done("poll")
 
     async def catch_up(self, seconds: float | None = None) -> None:
         """Fetch the run, within a time if one is given, and take in what is new."""
@@ -252,7 +252,7 @@ class RunMirror:
         except NotFound:
             return JobStatus(state=JobState.FAILED)
         if self._last_heartbeat not in (None, job.last_heartbeat):
-            self._note_done("hear")
+            self._note_done("heartbeat")
         self._last_heartbeat = job.last_heartbeat
         if self._is_due("workers", _WORKERS_EVERY) or job.state is JobState.WAITING:
             self._workers = tuple(worker.name for worker in await jobs.workers())
@@ -263,7 +263,7 @@ class RunMirror:
         if job.last_heartbeat is None:
             return False
         return self._services.clock.now() - job.last_heartbeat > _SILENCE and self._is_due(
-            "hear", _SILENCE
+            "heartbeat", _SILENCE
         )
 
     def _status_of(self, job: JobStatus) -> ClusterStatus:
