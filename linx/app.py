@@ -235,6 +235,7 @@ class App:
         """Let the person pick an earlier Session, and return its id."""
         from linx.services.conversation.slash import pick_session
 
+        await self.sessions.learn_keys()
         return await pick_session(self.sessions, options, prompter, self._core.clock.now())
 
     async def first_run(

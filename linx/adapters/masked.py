@@ -26,7 +26,7 @@ These are left unchanged on purpose:
 - what is read back and acted on, such as a path or a check (KEPT_WHOLE), and settings;
 - another program's output, which `linx sandbox` and the Codex sidecar only pass on;
 - a message or a Task on its way to a model or an agent;
-- a usage error, which repeats the user's own argument.
+- the user's own draft in an editor, and a usage error, which repeats their argument.
 """
 
 from collections.abc import Collection, Sequence
@@ -87,9 +87,13 @@ class MaskedStore:
     async def masked_outcome(self, record: Settleable) -> Settleable:
         """Return a settled request as it may be written, here or to the Solid Pod."""
         # A decision may be all that a process writes, so no Session has told it the stored keys.
+        await self.learn_keys()
+        return masked_for_storage(self._secrets, record)
+
+    async def learn_keys(self) -> None:
+        """Have the keys that this store holds masked from now on."""
         for credential in await self._store.list(Credential):
             self._secrets.add(credential.api_key)
-        return masked_for_storage(self._secrets, record)
 
     # The rest write no text. They are spelled out so that mypy notices a new method of the port.
 

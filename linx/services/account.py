@@ -1,7 +1,7 @@
 """Logging in and out, and the commands on the Pod: status, sync, upload, export and import."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,7 @@ class Account:
         self,
         *,
         store: LocalStore,
+        learn_keys: Callable[[], Awaitable[None]],
         embedded_path: str,
         identity: Identity,
         make_remote: Callable[[Login], RemotePod],
@@ -60,7 +61,7 @@ class Account:
     ) -> None:
         """Start with no login. The `make_` factories are called only for a login or an export."""
         self._store, self._embedded_path, self._identity = store, embedded_path, identity
-        self._make_remote = make_remote
+        self._learn_keys, self._make_remote = learn_keys, make_remote
         self._make_runtime = make_runtime
         self._make_archive = make_archive
         self._clock, self._log, self._notice = clock, log, notice
@@ -256,6 +257,7 @@ class Account:
         from linx.services.sync import transfer
 
         records = self._make_archive().read(Path(folder).expanduser())
+        await self._learn_keys()
         taken = await transfer.import_records(records, self._store, self.key_store() or self._store)
         for grant in taken:
             if isinstance(grant, Grant) and grant.rules and grant.revoked is None:

@@ -220,6 +220,7 @@ class CoreWiring:
     def account(self) -> Account:
         account = Account(
             store=self.store,
+            learn_keys=self.store.learn_keys,
             embedded_path=str(self.homes.linx),
             identity=self._identity,
             make_remote=self._remote_pod,

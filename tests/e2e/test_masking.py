@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import json
 import re
+import sqlite3
 
 import pytest
 
 import linx
 from linx.adapters.sqlite.store import SqliteStore
 from linx.domain.approval import Approval
+from tests.support.cli import Linx
 from tests.support.loop import LoopProject, task
 from tests.support.repos import git, write
 from tests.support.rpc_client import RpcClient
@@ -189,6 +191,24 @@ def test_a_key_that_was_stored_later_is_not_drawn_in_code(thread_with_a_later_ke
     window = windows(Window.of(cli, "--backend", "fake", "--continue"))
 
     window.see("k = [secret]", without=[TAIL])
+
+
+def test_a_key_that_was_stored_later_is_not_in_the_picker(thread_with_a_later_key, cli, windows):
+    window = windows(Window.of(cli, "--resume"))
+
+    window.see("go [secret]", without=[TAIL])
+
+
+def test_an_import_stores_no_key_of_this_home(thread_with_a_later_key, cli, tmp_path):
+    cli("pod", "export", tmp_path / "export")
+    other, key = Linx(tmp_path / "other"), f"sk-live-{TAIL}"
+    other("ai", "connect", "gw", "--base-url", "http://127.0.0.1:9/v1", "--api-key", key, "-m", "m")
+
+    other("pod", "import", tmp_path / "export")
+
+    with contextlib.closing(sqlite3.connect(other.home / "pod.sqlite")) as pod:
+        holders = pod.execute("SELECT kind FROM records WHERE instr(body, ?)", [key]).fetchall()
+    assert set(holders) == {("credential",)}
 
 
 def test_a_key_that_was_stored_later_is_not_in_an_editors_list(thread_with_a_later_key, cli):
