@@ -33,7 +33,7 @@ def styled(text: str, style: str | None, stream: TextIO) -> str:
 
 
 def write(text: str, style: str | None = None) -> None:
-    """Write part of the result to stdout: exact in a pipe, with controls escaped on a terminal."""
+    """Write part of the result to stdout, masked. On a terminal, controls are escaped too."""
     _write(masked(text), style)
 
 
